@@ -1,0 +1,5 @@
+defaults:
+  - mlp
+
+kind: Blend
+relative_c: 10.0

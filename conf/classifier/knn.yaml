@@ -1,0 +1,3 @@
+kind: KNN
+k: 5
+metric: euclidean  # euclidean or cosine

@@ -1,0 +1,5 @@
+defaults:
+  - /classifier/knn@_here_
+
+k: 1
+metric: cosine

@@ -1,0 +1,5 @@
+defaults:
+  - /classifier/svm@_here_
+
+C: 0.01
+relative_c: 1.0

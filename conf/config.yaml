@@ -1,0 +1,46 @@
+defaults:
+  - _self_
+  - features: openl3
+  - features@features2: null  # More embedders, as in features@features2=logmel
+  - features@features3: null
+  - dataset: demo
+  - separation: rpca
+  - scaling: root
+  - views: fgbg
+  - model: mvldan
+  - classifier: svm
+  - fusion: early
+  - trainer: default
+  - logger: csv
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+device: auto  # auto, cpu, cuda or cuda:N
+output_dir: null  # By default, a new folder under outputs/
+cache_dir: null  # By default, $SCENEVIEWS_CACHE or ~/.cache/sceneviews
+overwrite: false
+adapt: null  # A group, such as city, whose sites are each standardised by their own unlabelled clips
+as_in_paper_2: false  # Train on Milan's unlisted clips and on the authors' mixup rows
+
+audio:
+  channel: null  # Counted from 0. By default, the mean of all channels
+  seconds: null  # Use only the start of each recording
+  skip_bad: false
+
+splits:
+  test_share: 0.2  # Only where the data has no split or folds
+  validation_share: 0.2
+  validation_rounds: 1
+  keep_together: auto  # A group, or none
+  leave_out: null  # A group whose values each become the test set in turn
+  seed: 0
+
+hydra:  # A run makes its own folder and log.
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${output_dir}/.hydra
+    subdir: .

@@ -1,0 +1,4 @@
+kind: Dcase
+year: 2018
+root: data
+download: false

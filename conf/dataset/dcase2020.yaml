@@ -1,0 +1,4 @@
+kind: Dcase
+year: 2020
+root: data
+download: false

@@ -1,0 +1,3 @@
+kind: Folders
+root: null
+layout: null  # Such as class/location. By default, [split/][city/]class

@@ -1,0 +1,3 @@
+kind: Litis
+root: data
+repeats: null  # Use only the first so many splits

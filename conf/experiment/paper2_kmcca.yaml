@@ -1,0 +1,11 @@
+# @package _global_
+# Paper 2's KMCCA. Choose any DCASE 2018 or 2019 data set with dataset=.
+defaults:
+  - override /dataset: dcase2018
+  - override /features: paper2/openl3
+  - override /scaling: none
+  - override /views: paper2/city
+  - override /model: paper2/kmcca
+  - override /classifier: knn
+
+as_in_paper_2: true

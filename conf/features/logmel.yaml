@@ -1,0 +1,2 @@
+kind: LogMel
+bands: 48

@@ -1,0 +1,4 @@
+defaults:
+  - /features/openl3@_here_
+
+size: 512

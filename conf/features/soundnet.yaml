@@ -1,0 +1,2 @@
+kind: SoundNet
+weights: null  # sound8.npy

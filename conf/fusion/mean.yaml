@@ -1,0 +1,4 @@
+# Average the views.
+kind: Fusion
+method: mean
+keep_original: false  # Give half the say to a classifier on the original features

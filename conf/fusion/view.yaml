@@ -1,0 +1,5 @@
+# One view alone.
+kind: Fusion
+method: view
+view: 0  # Its name or number
+keep_original: false  # Give half the say to a classifier on the original features

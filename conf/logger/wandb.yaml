@@ -1,0 +1,4 @@
+service: wandb
+project: sceneviews
+entity: null
+offline: false

@@ -1,0 +1,7 @@
+defaults:
+  - _deep
+
+kind: DeepMCCA
+n_components: null  # By default, one fewer than the classes
+shrinkage: 0.1
+repair: true  # Pair the rows of a class afresh in every epoch

@@ -1,0 +1,9 @@
+defaults:
+  - mcca
+
+kind: KMCCA
+kernel: rbf  # linear, rbf or poly
+gamma: 0.5
+degree: 2
+coef0: 1.0
+rank: 512

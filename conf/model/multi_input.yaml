@@ -1,0 +1,4 @@
+defaults:
+  - _deep
+
+kind: MultiInputNetwork

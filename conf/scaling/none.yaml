@@ -1,0 +1,3 @@
+kind: Scaling
+standardise: false
+root: false

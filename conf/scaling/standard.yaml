@@ -1,0 +1,3 @@
+kind: Scaling
+standardise: true
+root: false

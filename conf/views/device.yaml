@@ -1,0 +1,4 @@
+defaults:
+  - city
+
+group: device

@@ -1,0 +1,5 @@
+defaults:
+  - fgbg
+  - city
+
+kind: CrossedViews

@@ -1,0 +1,4 @@
+defaults:
+  - /views/city@_here_
+
+sharing: 0.0

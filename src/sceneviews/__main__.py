@@ -1,0 +1,3 @@
+from sceneviews.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Classifiers whose fitted state is plain tensors, and the fusion of views."""

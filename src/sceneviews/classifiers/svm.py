@@ -1,0 +1,87 @@
+"""The one-against-one support vector machine."""
+
+from itertools import combinations
+from typing import Literal
+
+import torch
+from pydantic import PositiveFloat
+
+from sceneviews.classifiers.base import Classifier
+from sceneviews.hardware import map_on_cores
+from sceneviews.linalg import product, squared_distances, total_variance
+
+_MAX_KERNEL_ROWS = 8_000
+"""Past this many rows in a pair of classes, libsvm computes the kernel as it goes, in bounded memory."""
+_MARGIN_SLOPE = 2.0
+
+
+class SVM(Classifier):
+    """libsvm's solution and vote, with each pair's kernel matrix computed by one matrix product.
+
+    With v the features' total variance, the kernel is xᵀy or exp(-gamma ‖x - y‖² / v). Unless `C` is given, it is
+    `relative_c`, over v for the linear kernel, so that one value suits any scale and width.
+    """
+
+    C: PositiveFloat | None = None
+    relative_c: PositiveFloat = 3.0
+    kernel: Literal["linear", "rbf"] = "linear"
+    gamma: PositiveFloat = 0.5
+
+    tunable = ("C", "relative_c", "kernel", "gamma")
+
+    def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
+        from sklearn.svm import SVC
+
+        self.variance_ = total_variance(rows)
+        penalty = self.C or self.relative_c / (self.variance_ if self.kernel == "linear" else 1)
+        members = [torch.where(labels == label)[0] for label in range(len(self.classes_))]
+        parts = [rows[chosen] for chosen in members]
+        own = [self._kernel(part, part) if len(part) < _MAX_KERNEL_ROWS else part[:0] for part in parts]
+
+        def solve(pair: tuple[int, int]) -> tuple[torch.Tensor, torch.Tensor, float]:
+            first, second = pair
+            chosen = torch.cat([members[first], members[second]])
+            if len(chosen) > _MAX_KERNEL_ROWS:
+                machine, inputs = SVC(C=penalty, kernel=self.kernel, gamma=self.gamma / self.variance_), rows[chosen]
+            else:
+                cross = self._kernel(parts[first], parts[second])
+                inputs = torch.cat([torch.cat([own[first], cross], 1), torch.cat([cross.T, own[second]], 1)])
+                machine = SVC(C=penalty, kernel="precomputed")
+            machine.fit(inputs.double().numpy(), (labels[chosen] == second).numpy())
+            # Negated, so that a positive decision is a vote for the first class.
+            return chosen[machine.support_], -torch.tensor(machine.dual_coef_[0]).to(rows), -machine.intercept_[0]
+
+        solutions = list(map_on_cores(solve, combinations(range(len(parts)), 2), rows.device))
+        self.intercepts_ = rows.new_tensor([intercept for _, _, intercept in solutions])
+        if self.kernel == "linear":
+            self.weights_ = torch.stack([dual @ rows[support] for support, dual, _ in solutions])
+            return
+        used, places = torch.cat([support for support, _, _ in solutions]).unique(return_inverse=True)
+        self.support_, self.places_ = rows[used], places
+        self.duals_ = torch.cat([dual for _, dual, _ in solutions])
+        self.pairs_ = torch.arange(len(solutions)).repeat_interleave(torch.tensor([len(dual) for _, dual, _ in solutions]))
+
+    def _kernel(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+        if self.kernel == "linear":
+            return product(left, right.T)
+        return squared_distances(left, right).mul_(-self.gamma / self.variance_).exp_()
+
+    def _decisions(self, rows: torch.Tensor) -> torch.Tensor:
+        if self.kernel == "linear":
+            return rows @ self.weights_.T + self.intercepts_
+        shape = len(self.intercepts_), len(self.support_)
+        duals = torch.sparse_coo_tensor(torch.stack([self.pairs_, self.places_]), self.duals_, shape, check_invariants=True)
+        return (duals @ self._kernel(self.support_, rows)).T + self.intercepts_
+
+    def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
+        count = len(self.classes_)
+        first, second = torch.triu_indices(count, count, 1)
+        margins = rows.new_zeros((len(rows), count, count), dtype=torch.float64)
+        margins[:, first, second] = self._decisions(rows).double()
+        margins = margins - margins.mT
+        # Price et al.'s coupling of the pairwise odds.
+        probabilities = (-(-_MARGIN_SLOPE * margins).logsumexp(2)).softmax(1)
+        # Where the pairs contradict each other, the vote's winner trades places with the most probable class.
+        winner, likeliest = (margins > 0).sum(2).argmax(1, keepdim=True), probabilities.argmax(1, keepdim=True)
+        highest = probabilities.gather(1, likeliest)
+        return probabilities.scatter(1, likeliest, probabilities.gather(1, winner)).scatter(1, winner, highest)

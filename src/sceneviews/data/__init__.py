@@ -1,0 +1,1 @@
+"""Data set readers, splits and the check before the slow work."""

@@ -1,0 +1,24 @@
+"""What a data set reader is, and the words that users have for the splits."""
+
+from pathlib import Path
+
+from sceneviews.component import Component
+from sceneviews.errors import SceneviewsError
+from sceneviews.types import Corpus
+
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val"), "validation"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluate", "evaluation"), "test"),
+}
+
+
+class Reader(Component):
+    def read(self) -> Corpus:
+        raise NotImplementedError
+
+
+def required(value: str | Path | None, setting: str, what: str) -> Path:
+    if value is None:
+        raise SceneviewsError(f"set dataset.{setting} to {what}")
+    return Path(value).expanduser()

@@ -1,0 +1,132 @@
+"""SoundNet's conv5 features, as the second paper computes them."""
+
+import pickle
+import zipfile
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from sceneviews.embedders.base import Embedder, existing_weights, fold_batch_norm
+from sceneviews.errors import SceneviewsError
+from sceneviews.storage import file_digest
+
+_REMEDY = "Set features.weights to SoundNet's sound8.npy, as linked from github.com/eborboihuc/SoundNet-tensorflow."
+_SHAPES = ((64, 1, 1, 16), (32, 1, 16, 32), (16, 1, 32, 64), (8, 1, 64, 128), (4, 1, 128, 256))
+_ARRAYS = ("weights", "biases", "gamma", "beta", "mean", "var")
+_MIN_SAMPLES = 2_048
+
+
+class SoundNet(Embedder):
+    """The mean over time of conv5, on audio at 48 kHz. `weights` is `sound8.npy`, or an `.npz` of its arrays."""
+
+    weights: str | Path | None = None
+
+    source = "weights"
+
+    @cached_property
+    def _file(self) -> Path:
+        if self.weights is None:
+            raise SceneviewsError(f"SoundNet needs its weights. {_REMEDY}")
+        return existing_weights(self.weights, _REMEDY)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return file_digest(self._file)
+
+    def load(self) -> nn.Module:
+        try:
+            arrays = _read_arrays(self._file)
+            layers = [
+                [torch.tensor(arrays[f"conv{number}/{name}"], dtype=torch.float32) for name in _ARRAYS]
+                for number in range(1, 6)
+            ]
+            if tuple(layer[0].shape for layer in layers) != _SHAPES:
+                raise ValueError("its layers have other shapes")
+            return Network(layers)
+        except Exception as error:  # A malformed pickle can raise nearly anything.
+            raise SceneviewsError(f"{self._file} is not a SoundNet weight file ({error}). {_REMEDY}") from None
+
+
+class _Record:
+    """Stands in for NumPy's classes while unpickling: it keeps their arguments and state, and does nothing."""
+
+    state: Any
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def array(self) -> np.ndarray:
+        _, shape, dtype, fortran, data = self.state
+        if dtype.arguments[0] not in ("f4", "f8"):
+            raise ValueError("it holds arrays that are not floats")
+        raw = data.encode("latin1") if isinstance(data, str) else data
+        return np.frombuffer(raw, dtype.state[1] + dtype.arguments[0]).reshape(shape, order="F" if fortran else "C")
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        if module.partition(".")[0] == "numpy" and name in ("ndarray", "dtype", "_reconstruct"):
+            return _Record
+        if (module, name) == ("_codecs", "encode"):
+            return _Latin1
+        raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
+
+
+class _Latin1(bytes):
+    """How pickle protocol 2 spells bytes."""
+
+    def __new__(cls, text: str, encoding: str) -> "_Latin1":
+        return super().__new__(cls, text, "latin1")
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    if zipfile.is_zipfile(path):
+        with np.load(path, allow_pickle=False) as archive:
+            return dict(archive)
+    with path.open("rb") as file:
+        np.lib.format.read_magic(file)
+        np.lib.format.read_array_header_1_0(file)
+        layers = _Unpickler(file, encoding="latin1").load().state[-1][0]
+    return {f"conv{n}/{name}": layers[f"conv{n}"][name].array() for n in range(1, 6) for name in _ARRAYS}
+
+
+class Network(nn.Module):
+    sample_rate = 48_000  # Not SoundNet's nominal 22.05 kHz: this is what reproduces the paper's features.
+
+    def __init__(self, layers: list[list[torch.Tensor]]) -> None:
+        super().__init__()
+        self.kernels, self.biases = nn.ParameterList(), nn.ParameterList()
+        for kernel, bias, *norm in layers:
+            kernel, bias = fold_batch_norm(kernel.permute(3, 2, 1, 0), bias, norm, 1e-5)
+            if not self.kernels:
+                kernel, bias = _polyphase(kernel), bias.repeat(8)
+            self.kernels.append(kernel.contiguous(memory_format=torch.channels_last))
+            self.biases.append(bias)
+
+    def forward(self, clips: torch.Tensor) -> torch.Tensor:
+        samples = max(clips.shape[-1], _MIN_SAMPLES)
+        steps = (samples // 2 + 1) // 8
+        clips = functional.pad(256 * clips, (32, 16 * (steps + 4) - 32 - clips.shape[-1]))
+        # As images one row high, since only 2-D convolution and pooling have fast channels-last kernels.
+        maps = functional.conv2d(clips.view(len(clips), 1, -1, 16).permute(0, 3, 1, 2), self.kernels[0], self.biases[0])
+        maps = functional.max_pool2d(maps.permute(0, 2, 3, 1).reshape(len(clips), 1, -1, 16).permute(0, 3, 1, 2), (1, 8))
+        for index in range(1, 5):
+            kernel = self.kernels[index]
+            maps = functional.conv2d(maps.relu_(), kernel, self.biases[index], (1, 2), (0, kernel.shape[-1] // 2))
+            if index == 1:
+                maps = functional.max_pool2d(maps, (1, 8))
+        return maps.relu_().mean((2, 3))
+
+
+def _polyphase(kernel: torch.Tensor) -> torch.Tensor:
+    """Restate conv1, which is slow on one channel, as 16 samples in and 8 steps of its 16 channels out."""
+    shifted = torch.stack([functional.pad(kernel[:, 0, 0], (2 * step, 16 - 2 * step)) for step in range(8)])
+    return shifted.view(8 * 16, 1, 5, 16).permute(0, 3, 1, 2)

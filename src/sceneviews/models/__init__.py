@@ -1,0 +1,1 @@
+"""Multi-view models: each learns one projection for each view, into a common space."""

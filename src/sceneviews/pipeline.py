@@ -1,0 +1,93 @@
+"""From embeddings to class probabilities: scaling, views, model and fused classifiers."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+
+from sceneviews.classifiers.fusion import Fusion
+from sceneviews.component import Component
+from sceneviews.linalg import class_means, total_variance
+from sceneviews.models.base import MultiViewModel, Training
+from sceneviews.scaling import Scaling
+from sceneviews.types import EmbeddingSet
+from sceneviews.views.base import ViewScheme
+
+_FLOOR = 1e-3
+"""Keeps a class that got no vote from being impossible."""
+
+
+@dataclass(frozen=True)
+class Projected:
+    """Clips in the model's common space, beside their scaled original features."""
+
+    views: dict[str, torch.Tensor]
+    original: torch.Tensor
+    labels: torch.Tensor
+
+    @property
+    def embedding(self) -> torch.Tensor:
+        """Paper 2's Eq. 4: every view's projection, side by side."""
+        return torch.cat(list(self.views.values()), 1)
+
+
+class Pipeline(Component):
+    """`fit` learns the projection. `finish` adds the fitted classifiers and what was measured on validation data."""
+
+    def fit(
+        self,
+        scaling: Scaling,
+        scheme: ViewScheme,
+        model: MultiViewModel,
+        train: EmbeddingSet,
+        validation: EmbeddingSet | None = None,
+        adapt: str | None = None,
+        training: Training | None = None,
+    ) -> Projected:
+        """Fit copies of the parts, and return the rows that a classifier should train on."""
+        self.scaling_ = scaling.clone().fit(train, scheme.streams)
+        scaled = self.scaling_.transform(train.only(scheme.training_streams), adapt)
+        self.scheme_ = scheme.clone().fit(scaled)
+        scaled, rows = self.scheme_.line_up(scaled.only(scheme.streams), np.random.default_rng(model.seed))
+        views = self.scheme_.transform(scaled)
+        held_out = None
+        if validation is not None:
+            held_out = self.scheme_.transform(self.scale(validation, adapt)), validation.labels
+        paired = views if rows is None else [view[chosen] for view, chosen in zip(views, rows, strict=True)]
+        labels = scaled.labels if rows is None else scaled.labels[rows[0]]
+        self.model_ = model.clone().fit(paired, labels, held_out, training)
+
+        projected = self._project(views, scaled)
+        self.centres_ = class_means(projected.embedding, projected.labels)
+        self.radius_ = total_variance(projected.embedding) ** 0.5
+        return projected
+
+    def finish(self, fusion: Fusion, sharpness: float, threshold: float | None) -> Self:
+        self.fusion_, self.sharpness_, self.threshold_ = fusion, sharpness, threshold
+        return self
+
+    def scale(self, data: EmbeddingSet, adapt: str | None = None) -> EmbeddingSet:
+        return self.scaling_.transform(data.only(self.scheme_.streams), adapt)
+
+    def project(self, data: EmbeddingSet, adapt: str | None = None) -> Projected:
+        scaled = self.scale(data, adapt)
+        return self._project(self.scheme_.transform(scaled), scaled)
+
+    def _project(self, views: list[torch.Tensor], scaled: EmbeddingSet) -> Projected:
+        projections = dict(zip(self.scheme_.names_, self.model_.transform(views), strict=True))
+        return Projected(projections, scaled.mixture, scaled.labels)
+
+    def probabilities(self, projected: Projected) -> np.ndarray:
+        return sharpen(self.fusion_.predict_proba(projected.views, projected.original), self.sharpness_)
+
+    def distances(self, projected: Projected) -> np.ndarray:
+        """Paper 1's out-of-set distance: to the nearest class mean, here in units of the training rows' spread."""
+        return (torch.cdist(projected.embedding.double(), self.centres_.double()).amin(1) / self.radius_).numpy()
+
+
+def sharpen(probabilities: np.ndarray, sharpness: float) -> np.ndarray:
+    """Temperature scaling. It never changes the order of the classes."""
+    powers = (probabilities + _FLOOR / probabilities.shape[1]) ** sharpness
+    scaled: np.ndarray = powers / powers.sum(1, keepdims=True)
+    return scaled

@@ -1,0 +1,69 @@
+"""Scaling of the embeddings, and adapting it to a site."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import torch
+
+from sceneviews.component import Component
+from sceneviews.types import MIXTURE, EmbeddingSet
+
+_CONSTANT = 1e-6
+_PRIOR_CLIPS = 10
+"""A site's statistics are drawn towards the training set's as if by this many clips."""
+
+
+class Scaling(Component):
+    """Standardise each feature on the training clips. With `root`, first take the square root of those never negative."""
+
+    standardise: bool = True
+    root: bool = True
+
+    def fit(self, train: EmbeddingSet, streams: tuple[str, ...] = (MIXTURE,)) -> Self:
+        """Streams that are not named, such as NAP's stems, are scaled like the mixture, to stay in its space."""
+        self.rooted_ = (train.mixture.amin(0) >= 0) & self.root
+        self.moments_ = {name: _moments(self._compress(train.streams[name])) for name in streams}
+        self.site_: dict[str, torch.Tensor] = {}
+        return self
+
+    def adapted(self, site: EmbeddingSet) -> Self:
+        """A copy that gives this site's clips the training clips' mean and variance. It reads no labels."""
+        copy = self.clone()
+        vars(copy).update(vars(self))
+        copy.site_ = {}
+        for name, (mean, variance) in self.moments_.items():
+            own_mean, own_variance = _moments(self._compress(site.streams[name]))
+            trust = len(site) / (len(site) + _PRIOR_CLIPS)
+            copy.site_[name] = torch.stack([mean.lerp(own_mean, trust), variance.lerp(own_variance, trust)])
+        return copy
+
+    def transform(self, data: EmbeddingSet, adapt: str | None = None) -> EmbeddingSet:
+        """With `adapt`, the name of a group, each of its sites is adapted to by its own clips in `data`."""
+        if adapt is None:
+            return replace(data, streams={name: self._scale(name, rows) for name, rows in data.streams.items()})
+        streams = {name: torch.empty_like(rows) for name, rows in data.streams.items()}
+        for site in np.unique(data.groups[adapt]):
+            members = np.flatnonzero(data.groups[adapt] == site)
+            clips = data.take(members)
+            for name, rows in self.adapted(clips).transform(clips).streams.items():
+                streams[name][members] = rows
+        return replace(data, streams=streams)
+
+    def _compress(self, rows: torch.Tensor) -> torch.Tensor:
+        return torch.where(self.rooted_, rows.abs().sqrt_().copysign_(rows), rows) if self.rooted_.any() else rows
+
+    def _scale(self, name: str, rows: torch.Tensor) -> torch.Tensor:
+        name = name if name in self.moments_ else MIXTURE
+        rows, trained = self._compress(rows), self.moments_[name]
+        if not self.standardise and not self.site_:
+            return rows
+        mean, variance = self.site_.get(name, trained)
+        varies = trained[1].sqrt() > _CONSTANT * trained[0].abs()
+        standard = (rows - mean).mul_(torch.where(varies, variance.rsqrt(), 0))
+        return standard if self.standardise else standard * trained[1].sqrt() + trained[0]
+
+
+def _moments(rows: torch.Tensor) -> torch.Tensor:
+    mean = rows.mean(0)
+    return torch.stack([mean, (rows - mean).square_().mean(0)])

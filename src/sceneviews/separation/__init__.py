@@ -1,0 +1,1 @@
+"""Foreground and background by robust PCA of the spectrogram."""

@@ -1,0 +1,98 @@
+"""From waveforms to stems: STFT, RPCA of the magnitudes, a mask and resynthesis."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+
+from sceneviews.component import Component, create
+from sceneviews.errors import SceneviewsError
+from sceneviews.hardware import batch_size, in_batches, map_on_cores
+from sceneviews.separation.rpca import Solver, rpca
+from sceneviews.waveforms import as_waveforms, pieces
+
+_PIECE_FRAMES = 5_625  # 30 s at 48 kHz
+_OVERLAP_FRAMES = 192
+_BYTES_PER_SAMPLE = 160
+
+
+class Stems(NamedTuple):
+    foreground: torch.Tensor
+    background: torch.Tensor
+
+
+class Separator(Component):
+    """Huang et al.'s RPCA separation, at the recording's own sample rate.
+
+    The `binary` mask gives the foreground each bin where |S| > gain·|L|, and `soft` the share |S| / (|S| + gain·|L|).
+    With either the stems add up to the input. `none` resynthesises S and L with the mixture's phase.
+    """
+
+    mask: Literal["binary", "soft", "none"] = "binary"
+    gain: PositiveFloat = 1.0
+    n_fft: PositiveInt = 1024
+    hop: PositiveInt = 256
+    sparsity: PositiveFloat = 1.0
+    tolerance: PositiveFloat = 1e-4
+    max_iterations: PositiveInt = 100
+    solver: Solver = "auto"
+    precision: Literal["float32", "float64"] = "float32"
+
+    def __post_init__(self) -> None:
+        if 2 * self.hop > self.n_fft:
+            raise SceneviewsError("separation.hop must be at most half of separation.n_fft")
+
+    def __call__(self, waveforms: Any) -> Stems:
+        """Separate (..., samples), on the device that holds them."""
+        waveforms = as_waveforms(waveforms)
+        clips = waveforms.reshape(-1, waveforms.shape[-1])
+        groups = clips.split(1 if clips.is_cpu else len(clips))
+        stems = map_on_cores(lambda group: torch.cat(list(self.stream([group], clips.device)), -1), groups, clips.device)
+        return Stems(*(stem.reshape(waveforms.shape) for stem in torch.cat(list(stems)).unbind(1)))
+
+    def stream(self, blocks: Iterable[torch.Tensor], device: torch.device) -> Iterator[torch.Tensor]:
+        """Blocks of (clips, samples) to blocks of (clips, 2, samples), in bounded memory.
+
+        Long audio is separated in overlapping pieces. Their cross-fade sums to one, so the stems still add up.
+        """
+        overlap = _OVERLAP_FRAMES * self.hop
+        fade = torch.linspace(0, torch.pi / 2, overlap, device=device).sin().square()
+
+        def split(piece: torch.Tensor) -> torch.Tensor:
+            return in_batches(self._split, piece.to(device), batch_size(device, _BYTES_PER_SAMPLE * piece.shape[-1]))
+
+        previous = None
+        for stems in map_on_cores(split, pieces(blocks, _PIECE_FRAMES * self.hop, overlap), device):
+            if previous is not None:
+                yield previous[..., :-overlap]
+                stems[..., :overlap] = torch.lerp(previous[..., -overlap:], stems[..., :overlap], fade)
+            previous = stems
+        if previous is not None:
+            yield previous
+
+    def _split(self, clips: torch.Tensor) -> torch.Tensor:
+        samples = clips.shape[-1]
+        clips = clips.to(getattr(torch, self.precision))
+        window = torch.hann_window(self.n_fft, dtype=clips.dtype, device=clips.device)
+        spectra = torch.stft(clips, self.n_fft, self.hop, window=window, pad_mode="constant", return_complex=True)
+        low_rank, sparse, _, _ = rpca(
+            torch.hypot(spectra.real, spectra.imag),
+            sparsity=self.sparsity,
+            tolerance=self.tolerance,
+            max_iterations=self.max_iterations,
+            solver=self.solver,
+        )
+        if self.mask == "none":
+            parts = [part * spectra.sgn() for part in (sparse, low_rank)]
+        else:
+            front, back = sparse.abs(), self.gain * low_rank.abs()
+            share = front > back if self.mask == "binary" else front / (front + back).clamp_min(torch.finfo().tiny)
+            parts = [foreground := spectra * share, spectra - foreground]
+        stems = [torch.istft(part, self.n_fft, self.hop, window=window, length=samples) for part in parts]
+        return torch.stack(stems, 1).float()
+
+
+def separate(waveforms: Any, **settings: Any) -> Stems:
+    """Split (..., samples) into `.foreground` and `.background`. The settings are those of `Separator`."""
+    return create(Separator, settings)(waveforms)

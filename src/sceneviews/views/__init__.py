@@ -1,0 +1,1 @@
+"""Schemes that turn one clip's embeddings into several views."""

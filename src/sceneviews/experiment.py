@@ -59,9 +59,8 @@ def run(config: Config, plan: Plan, group: str | None = None) -> tuple[Path, Rec
     with ExitStack() as stack:
         folder, tracker = Path(), Log()
         if not cluster.rank():
-            given = Path(config["output_dir"]) if config["output_dir"] else None
             name = runs.slug(f"{plan.corpus.name.partition(',')[0]}-{type(plan.recipe.models[0]).__name__}").lower()
-            folder = stack.enter_context(runs.claim(given, f"{name}-{run_key(config, plan)}", config["overwrite"]))
+            folder = stack.enter_context(runs.claim(config["output_dir"], f"{name}-{run_key(config, plan)}", config["overwrite"]))
             tracker = stack.enter_context(Tracker(**config["logger"]).start(folder, config, group))
         folder = cluster.gather(folder)[0]
         plan = preparation.extract(plan)

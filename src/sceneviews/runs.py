@@ -30,9 +30,9 @@ def numbered(base: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def claim(folder: Path | None, name: str, overwrite: bool) -> Iterator[Path]:
+def claim(folder: str | None, name: str, overwrite: bool) -> Iterator[Path]:
     """Hold `folder` or else the first free `outputs/name`. One that an unfinished run left is taken up again."""
-    for place in [folder] if folder else numbered(Path("outputs", name).absolute()):
+    for place in [Path(folder)] if folder else numbered(Path("outputs", name).absolute()):
         mark, ours = FileLock(place / _MARK / "lock"), (place / _MARK).exists()
         if not ours and any((place / entry).exists() for entry in _OURS):
             problem = "holds files that are not a run's; choose another output_dir"

@@ -69,7 +69,7 @@ def report(options: argparse.Namespace) -> None:
 
     if sweep.is_sweep(options.folder):
         print(sweep.summarise(options.folder)[0])
-    elif (options.folder / runs.METRICS).is_file():
+    elif all((options.folder / name).is_file() for name in (runs.METRICS, runs.CLIPS)):
         from sceneviews.analyses import full_report
 
         print(f"Report: {full_report(options.folder)}")

@@ -125,4 +125,6 @@ def _keys(arguments: list[str], wrong: str) -> list[str]:
 
 def _hint(wrong: str, options: list[str]) -> str:
     close = difflib.get_close_matches(wrong.lower(), options, 1, 0.8 if "." in wrong else 0.6)
-    return f" Did you mean {close[0]}?" if close else f" Choose among: {listing(options, 30)}"
+    if close:
+        return f" Did you mean {close[0]}?"
+    return f" Choose among: {listing(options, 30)}" if options else " The part that is chosen there has none."

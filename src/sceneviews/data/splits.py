@@ -123,7 +123,10 @@ class _Maker:
         links = coo_array((np.ones(len(rows)), (audio, places)), shape=(len(numbers) or 1,) * 2)
         units, labels = connected_components(links, directed=False)[1][audio], self.labels[rows]
 
-        parts = deal(labels, units, [max(0, 1 - sum(shares)), *shares], self.settings.seed)
+        # Each row counts twice, by class and by cell, so that every city's share of a part has all its classes too.
+        cells = labels + "\n" + self.groups["city"][rows] if "city" in self.groups else labels
+        all_shares = [max(0, 1 - sum(shares)), *shares]
+        parts = deal(np.concatenate([labels, cells]), np.tile(units, 2), all_shares, self.settings.seed)[: len(rows)]
         masks = [parts == number for number in range(1, len(shares) + 1)]
         for held in masks:
             for label in sorted(set(labels[held]) - set(labels[~held])):

@@ -45,3 +45,9 @@ def most_confused(matrix: np.ndarray) -> tuple[int, int]:
     """The true class and the wrong class of the most frequent mistake."""
     true, wrong = np.unravel_index(np.where(np.eye(len(matrix)), -1, matrix).argmax(), matrix.shape)
     return int(true), int(wrong)
+
+
+def ranking_area(higher: np.ndarray, lower: np.ndarray) -> float:
+    """The area under the ROC curve: the chance that a value of `higher` exceeds one of `lower`, with ties as half."""
+    ordered = np.sort(lower)
+    return float((ordered.searchsorted(higher, "left") + ordered.searchsorted(higher, "right")).mean() / 2 / len(lower))

@@ -2,4 +2,4 @@ defaults:
   - mlp
 
 kind: Blend
-relative_c: 10.0
+penalty: 3.0e-4  # Of the logistic regression

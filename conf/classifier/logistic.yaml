@@ -1,2 +1,2 @@
 kind: Logistic
-relative_c: [1.0, 10.0, 100.0]  # C is this over the features' total variance
+penalty: [3.0e-3, 3.0e-4, 3.0e-5]  # On the squared weights, in units of the features' total variance

@@ -34,18 +34,24 @@ class Bundle:
         content = save_tensors(tensors)
         with atomic(folder / TENSORS) as temporary:
             temporary.write_bytes(content)
-        write_json(folder / DESCRIPTION, {"version": VERSION, "sha256": hashlib.sha256(content).hexdigest(), "parts": parts})
+        write_json(
+            folder / DESCRIPTION, {"version": VERSION, "sha256": hashlib.sha256(content).hexdigest(), "parts": parts}
+        )
 
 
 def read_bundle(path: Path, device: str = "auto") -> Bundle:
     """`path` is a run's folder or the model folder in it."""
     folder = next((place for place in (path, path / "model") if (place / DESCRIPTION).is_file()), None)
     if folder is None:
-        raise SceneviewsError(f"there is no saved model in {path}; give a run's folder, which holds model/{DESCRIPTION}")
+        raise SceneviewsError(
+            f"there is no saved model in {path}; give a run's folder, which holds model/{DESCRIPTION}"
+        )
     try:
         description: dict[str, Any] = read_json(folder / DESCRIPTION)
         if description["version"] != VERSION:
-            raise ValueError(f"it has format {description['version']}, and this release reads {VERSION}; upgrade sceneviews")
+            raise ValueError(
+                f"it has format {description['version']}, and this release reads {VERSION}; upgrade sceneviews"
+            )
         content = (folder / TENSORS).read_bytes()
         if hashlib.sha256(content).hexdigest() != description["sha256"]:
             raise ValueError(f"{TENSORS} is damaged or belongs to another model")

@@ -28,7 +28,9 @@ class Cluster(Component):
 
         kind = resolve_device(device).type
         if kind == "cuda" and (":" in device or self.devices > torch.cuda.device_count()):
-            raise SceneviewsError(f"trainer.devices={self.devices} needs that many GPUs, and device=auto or device=cuda")
+            raise SceneviewsError(
+                f"trainer.devices={self.devices} needs that many GPUs, and device=auto or device=cuda"
+            )
         with warnings.catch_warnings(action="ignore"):
             Fabric(accelerator=kind, devices=self.devices, num_nodes=self.num_nodes, strategy="ddp").launch()
 

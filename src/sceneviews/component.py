@@ -22,6 +22,8 @@ _CHECKS = pydantic.ConfigDict(extra="forbid", defer_build=True, coerce_numbers_t
 class Component:
     """A dataclass of settings. As in scikit-learn, what `fit` learns has a name that ends in `_`."""
 
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
     tunable: ClassVar[tuple[str, ...]] = ()
     """Settings for which a spec may list several values, to be chosen among on validation data."""
 

@@ -45,7 +45,9 @@ def _transfer(url: str, path: Path) -> None:
         except requests.RequestException as error:
             if attempt == _ATTEMPTS or isinstance(error, requests.HTTPError):
                 cause = f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
-                raise SceneviewsError(f"could not download {url} ({cause}); run again to fetch what is missing") from None
+                raise SceneviewsError(
+                    f"could not download {url} ({cause}); run again to fetch what is missing"
+                ) from None
         else:
             return
 

@@ -60,7 +60,9 @@ def run(config: Config, plan: Plan, group: str | None = None) -> tuple[Path, Rec
         folder, tracker = Path(), Log()
         if not cluster.rank():
             name = runs.slug(f"{plan.corpus.name.partition(',')[0]}-{type(plan.recipe.models[0]).__name__}").lower()
-            folder = stack.enter_context(runs.claim(config["output_dir"], f"{name}-{run_key(config, plan)}", config["overwrite"]))
+            folder = stack.enter_context(
+                runs.claim(config["output_dir"], f"{name}-{run_key(config, plan)}", config["overwrite"])
+            )
             tracker = stack.enter_context(Tracker(**config["logger"]).start(folder, config, group))
         folder = cluster.gather(folder)[0]
         plan = preparation.extract(plan)
@@ -139,7 +141,10 @@ def _fusion_name(fusion: Fusion, views: list[str]) -> str:
 def _metrics(plan: Plan, data: EmbeddingSet, folds: list[Fold]) -> Record:
     classes, recipe, by_system = plan.corpus.classes(), plan.recipe, {}
     for fold in folds:
-        found = {name: scores(data.labels[fold.split.test].numpy(), labels, len(classes)) for name, labels in fold.predicted.items()}
+        found = {
+            name: scores(data.labels[fold.split.test].numpy(), labels, len(classes))
+            for name, labels in fold.predicted.items()
+        }
         fold.record.update(found[fold.record["reported"]], baseline_accuracy=found[BASELINE]["accuracy"])
         by_system[fold.split.name] = found
     records = [fold.record for fold in folds]
@@ -158,7 +163,11 @@ def _metrics(plan: Plan, data: EmbeddingSet, folds: list[Fold]) -> Record:
     reported = records[0]["reported"]
     if any(record["reported"] != reported for record in records):
         systems[reported := "fusion chosen in each fold"] = summary(records)
-    notes = [*plan.corpus.notes, *recipe.notes(), *(note for record in records for note in record["views"].get("notes", []))]
+    notes = [
+        *plan.corpus.notes,
+        *recipe.notes(),
+        *(note for record in records for note in record["views"].get("notes", [])),
+    ]
     notes += [f"{len(plan.skipped)} recordings were skipped; metrics.json names them."] * bool(plan.skipped)
     features = [] if plan.corpus.vectors else recipe.extractor.embedders.values()
     parts = [*features, recipe.schemes[0], recipe.models[0], recipe.classifiers[0]]
@@ -202,7 +211,14 @@ def _clips(plan: Plan, data: EmbeddingSet, folds: list[Fold]) -> Record:
 
 
 def _write(
-    folder: Path, config: Config, plan: Plan, data: EmbeddingSet, folds: list[Fold], final: Pipeline, metrics: Record, tracker: Log
+    folder: Path,
+    config: Config,
+    plan: Plan,
+    data: EmbeddingSet,
+    folds: list[Fold],
+    final: Pipeline,
+    metrics: Record,
+    tracker: Log,
 ) -> None:
     clips, classes = _clips(plan, data, folds), metrics["classes"]
     page = results.run_page(metrics, clips, config)
@@ -213,7 +229,9 @@ def _write(
     for number, fold in enumerate(folds if len(folds) > 1 else [], 1):
         Bundle(classes, fold.pipeline, extractor, weights).save(folder / runs.FOLDS / str(number))
 
-    predicted, true, baseline = ([classes[number] for number in clips[key]] for key in ("predicted", "label", "baseline"))
+    predicted, true, baseline = (
+        [classes[number] for number in clips[key]] for key in ("predicted", "label", "baseline")
+    )
     columns = {"filename": clips["id"], "label": predicted, "probability": clips["probability"], "true_label": true}
     columns |= {"baseline_label": baseline, "fold": clips["fold"], **clips["groups"]}
     write_text(folder / runs.PREDICTIONS, csv_text(list(columns), zip(*columns.values(), strict=True)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Never
 
 import numpy as np
 import torch
@@ -44,7 +45,9 @@ class FeatureStore:
         ordered = [key for offset in range(ranks) for key in keys[(rank + offset) % ranks :: ranks]]
         waiting = [key for key in ordered if self._missing(key, wanted[key][1])]
         outcome = Outcome()
-        with tqdm(total=len(waiting), desc="Extracting", unit="clip", disable=None if waiting and not rank else True) as bar:
+        with tqdm(
+            total=len(waiting), desc="Extracting", unit="clip", disable=None if waiting and not rank else True
+        ) as bar:
             while waiting:
                 waiting = self._claim_and_compute(waiting, wanted, outcome, bar)
                 if waiting:  # Others hold these. Wait while holding nothing, so that no two jobs wait for each other.
@@ -52,7 +55,7 @@ class FeatureStore:
                         pass
         return outcome
 
-    def _claim_and_compute(self, keys: list[str], wanted: Wanted, outcome: Outcome, bar: tqdm) -> list[str]:
+    def _claim_and_compute(self, keys: list[str], wanted: Wanted, outcome: Outcome, bar: "tqdm[Never]") -> list[str]:
         claims: dict[str, BaseFileLock] = {}
         deferred = []
 

@@ -39,7 +39,9 @@ def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
 def stack_views(views: Sequence[torch.Tensor], width: int | None = None) -> torch.Tensor:
     """(views, rows, width), with zeros beside the narrower views."""
     width = width or max(view.shape[1] for view in views)
-    return torch.stack([view if view.shape[1] == width else functional.pad(view, (0, width - view.shape[1])) for view in views])
+    return torch.stack(
+        [view if view.shape[1] == width else functional.pad(view, (0, width - view.shape[1])) for view in views]
+    )
 
 
 def class_means(rows: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -87,7 +89,9 @@ def generalised_eigh(
 
     def solve(columns: torch.Tensor, transposed: bool = False) -> torch.Tensor:
         blocks = columns.reshape(*right.shape[:-1], -1)
-        solved: torch.Tensor = torch.linalg.solve_triangular(factor.mT if transposed else factor, blocks, upper=transposed)
+        solved: torch.Tensor = torch.linalg.solve_triangular(
+            factor.mT if transposed else factor, blocks, upper=transposed
+        )
         return solved.reshape(size, -1)
 
     if isinstance(left, torch.Tensor):

@@ -71,13 +71,17 @@ class Predictor:
         """
         pipeline = self.bundle.pipeline
         if unknown and pipeline.threshold_ is None:
-            raise SceneviewsError("this model had too few clips for validation, so it has no threshold for unknown clips")
+            raise SceneviewsError(
+                "this model had too few clips for validation, so it has no threshold for unknown clips"
+            )
         if unknown and UNKNOWN in self.classes:
             raise SceneviewsError(f"this model has a class named {UNKNOWN}; read the distances instead")
         predictions = []
         for tags, data in self._embed(inputs, sample_rate, segment, on_error):
             projected = pipeline.project(data)
-            rows = zip(pipeline.probabilities(projected), pipeline.distances(projected), projected.embedding, strict=True)
+            rows = zip(
+                pipeline.probabilities(projected), pipeline.distances(projected), projected.embedding, strict=True
+            )
             for (name, start, end), (chances, distance, vector) in zip(tags, rows, strict=True):
                 label = UNKNOWN if unknown and distance > pipeline.threshold_ else self.classes[chances.argmax()]
                 by_class = dict(zip(self.classes, chances.tolist(), strict=True))
@@ -120,18 +124,26 @@ class Predictor:
                 if isinstance(result, AudioError):
                     (on_error or errors.append)(f"{job.tag[0]}: {result}")
                 else:
-                    yield job.tag, [torch.cat([result[name, stream] for name in extractor.embedders]) for stream in streams]
+                    yield (
+                        job.tag,
+                        [torch.cat([result[name, stream] for name in extractor.embedders]) for stream in streams],
+                    )
 
         results = embedded()
         while chunk := list(islice(results, _CHUNK)):
             tags, vectors = zip(*chunk, strict=True)
-            yield list(tags), EmbeddingSet(dict(zip(streams, map(torch.stack, zip(*vectors, strict=True)), strict=True)))
+            yield (
+                list(tags),
+                EmbeddingSet(dict(zip(streams, map(torch.stack, zip(*vectors, strict=True)), strict=True))),
+            )
         refuse(errors)
 
     def _vectors(self, inputs: Any) -> EmbeddingSet:
         pipeline = self.bundle.pipeline
         width = len(pipeline.scaling_.rooted_)
-        wanted = f"this model was trained on ready embeddings, so it takes (rows, {width}) arrays or .npy files, not audio"
+        wanted = (
+            f"this model was trained on ready embeddings, so it takes (rows, {width}) arrays or .npy files, not audio"
+        )
         try:
             items = inputs if isinstance(inputs, list | tuple) else [inputs]
             arrays = [np.load(item, allow_pickle=False) if isinstance(item, str | Path) else item for item in items]
@@ -158,7 +170,11 @@ def _sources(inputs: Any, rate: int | None) -> list[tuple[str, Any]]:
 
 
 def _jobs(
-    extractor: Extractor, streams: Sequence[str], sources: Iterable[tuple[str, Any]], rate: int | None, segment: float | None
+    extractor: Extractor,
+    streams: Sequence[str],
+    sources: Iterable[tuple[str, Any]],
+    rate: int | None,
+    segment: float | None,
 ) -> Iterator[Job]:
     needs, channel = extractor.needs(streams), extractor.channel
     for name, source in sources:
@@ -170,7 +186,11 @@ def _jobs(
                 yield Job(source, needs, (name, None, None))
                 continue
             on_disk = isinstance(source, Path)
-            own_rate, blocks = (audio.probe(source, channel), audio.read_blocks(source, channel)) if on_disk else (source[1], [source[0]])
+            own_rate, blocks = (
+                (audio.probe(source, channel), audio.read_blocks(source, channel))
+                if on_disk
+                else (source[1], [source[0]])
+            )
             start = 0
             for piece in pieces(blocks, round(segment * own_rate)):
                 yield Job((piece, own_rate), needs, (name, start / own_rate, (start := start + len(piece)) / own_rate))

@@ -42,9 +42,9 @@ class Plan:
     def fingerprint(self) -> str:
         """Changes with the audio, the labels, the groups or the weights."""
         clips = [(clip.label, clip.groups, clip.split, clip.fold) for clip in self.corpus.clips]
-        sums = [zlib.crc32(rows.numpy()) for rows in self.corpus.vectors.values()]
-        weights = sums or [embedder.fingerprint for embedder in self.recipe.extractor.embedders.values()]
-        return digest([clips, self.contents, weights])
+        sums = [zlib.crc32(rows.numpy().data) for rows in self.corpus.vectors.values()]
+        embedders = self.recipe.extractor.embedders.values()
+        return digest([clips, self.contents, sums or [embedder.fingerprint for embedder in embedders]])
 
 
 def check(recipe: Recipe, training: bool = True) -> Plan:
@@ -84,7 +84,9 @@ def without(corpus: Corpus, rows: Collection[int]) -> tuple[Corpus, np.ndarray]:
     kept = np.ones(len(corpus.clips), bool)
     kept[list(rows)] = False
     places = kept.cumsum() - 1
-    splits = [Split(split.name, *(places[side[kept[side]]] for side in (split.train, split.test))) for split in corpus.splits]
+    splits = [
+        Split(split.name, *(places[side[kept[side]]] for side in (split.train, split.test))) for split in corpus.splits
+    ]
     remaining = np.flatnonzero(kept)
     vectors = {name: stream[remaining] if rows else stream for name, stream in corpus.vectors.items()}
     clips = [corpus.clips[row] for row in remaining]
@@ -109,9 +111,11 @@ def _plan(recipe: Recipe, corpus: Corpus, contents: list[str], bad: dict[int, st
     scheme, problems = recipe.schemes[0], corpus.problems
     if training:
         used = {LOCATION, "city", "device", recipe.adapt, recipe.splits.leave_out, scheme.get_params().get("group")}
-        problems = problems + checks.spellings(corpus, sorted(used & set(groups)))
+        problems = problems + checks.spellings(corpus, [name for name in groups if name in used])
         problems += checks.classes(corpus, splits) + checks.leaks(corpus, contents, splits)
-        problems += [problem for split in splits for problem in recipe.problems(material(split.train), len(set(labels)))]
+        problems += [
+            problem for split in splits for problem in recipe.problems(material(split.train), len(set(labels)))
+        ]
     refuse(list(dict.fromkeys(problems)))
     for name in embedders:  # Missing or wrong weights, before any work.
         recipe.extractor.embedders[name].identity()
@@ -140,7 +144,9 @@ def extract(plan: Plan, training: bool = True) -> Plan:
     plan.computed += sum(cluster.gather(outcome.computed))
     bad = {row: outcome.failures[key] for row, key in enumerate(plan.contents) if key in outcome.failures}
     if not bad:
-        log.info("Features: %d recordings extracted, %d from the cache.", plan.computed, max(0, len(wanted) - plan.computed))
+        log.info(
+            "Features: %d recordings extracted, %d from the cache.", plan.computed, max(0, len(wanted) - plan.computed)
+        )
         return plan
     if not recipe.skip_bad:
         refuse([checks.bad_files({plan.corpus.clips[row].id: cause for row, cause in bad.items()})])
@@ -157,7 +163,10 @@ def load(plan: Plan) -> EmbeddingSet:
     extractor = plan.recipe.extractor
     store, streams = FeatureStore(extractor, Cache(plan.recipe.cache_dir)), {}
     for stream in plan.recipe.schemes[0].training_streams:
-        keys = [key if stems or stream == MIXTURE else None for key, stems in zip(plan.contents, plan.separated, strict=True)]
+        keys = [
+            key if stems or stream == MIXTURE else None
+            for key, stems in zip(plan.contents, plan.separated, strict=True)
+        ]
         blocks = {name: store.load(keys, (name, stream)) for name in extractor.embedders}
         streams[stream] = torch.cat(list(blocks.values()), 1)
     widths = {name: block.shape[1] for name, block in blocks.items()}

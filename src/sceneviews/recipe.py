@@ -22,6 +22,7 @@ from sceneviews.views.base import Material, SingleView, ViewScheme
 
 Config = dict[str, Any]
 FEATURE_SLOTS = ("features", "features2", "features3")
+TUNED = ("views", "model", "classifier", "fusion")
 _SECTIONS = "dataset features separation audio splits scaling views model classifier fusion trainer logger".split()
 _SWITCHES = ("seed", "device", "adapt", "overwrite", "cache_dir", "output_dir", "as_in_paper_2")
 
@@ -71,12 +72,18 @@ class Recipe:
             name = config[slot]["kind"].lower()
             embedders[name + slot[-1] if name in embedders else name] = build(config[slot], slot, **shared)
         separator = build(config["separation"], "separation")
+        schemes, models, classifiers, fusions = (candidates(config[group], group, **shared) for group in TUNED)
         return cls(
             build(config["dataset"], "dataset", **shared),
             create(Splits, config["splits"], "splits"),
-            create(Extractor, {"embedders": embedders, "separator": separator, "device": switches.device, **audio}, "audio"),
+            create(
+                Extractor, {"embedders": embedders, "separator": separator, "device": switches.device, **audio}, "audio"
+            ),
             build(config["scaling"], "scaling"),
-            *(candidates(config[group], group, **shared) for group in ("views", "model", "classifier", "fusion")),
+            schemes,
+            models,
+            classifiers,
+            fusions,
             cluster=create(Cluster, config["trainer"], "trainer"),
             adapt=switches.adapt and column_name(switches.adapt),
             skip_bad=switches.skip_bad,
@@ -95,13 +102,19 @@ class Recipe:
         names, model = scheme.names(material), self.models[0]
         projects = not isinstance(model, NoModel)
         if len(names) < model.min_views:
-            found.append(f"{type(model).__name__} correlates views, and there is one; choose other views or model=mvldan")
+            found.append(
+                f"{type(model).__name__} correlates views, and there is one; choose other views or model=mvldan"
+            )
         if scheme.repeats and not projects:
-            found.append("group views are copies of one vector until a model projects them; choose a model, or views=none")
+            found.append(
+                "group views are copies of one vector until a model projects them; choose a model, or views=none"
+            )
         if self.adapt and self.adapt not in material.groups:
             found.append(f"adapt={self.adapt}, but the data set has no such column")
         found += [problem for model in self.models for problem in model.problems(classes)]
-        found += [problem for fusion in self.fusions for problem in fusion.problems(names, projects or scheme.same_space)]
+        found += [
+            problem for fusion in self.fusions for problem in fusion.problems(names, projects or scheme.same_space)
+        ]
         return list(dict.fromkeys(found))
 
     def notes(self) -> list[str]:
@@ -109,8 +122,11 @@ class Recipe:
         if self.schemes[0].alike and self.models[0].min_views > 1:
             notes.append(
                 "NAP's views are nearly the same vector, so unsupervised CCA on them learns little. "
-                "What it gains comes from re-pairing rows within classes (model.repair); model=mvldan suits them better."
+                "What it gains comes from re-pairing rows within classes (model.repair); "
+                "model=mvldan suits them better."
             )
         if self.adapt:
-            notes.append(f"Adapted: each {self.adapt} is standardised by its own unlabelled clips, for the baseline too.")
+            notes.append(
+                f"Adapted: each {self.adapt} is standardised by its own unlabelled clips, for the baseline too."
+            )
         return notes

@@ -22,7 +22,12 @@ def systems_table(metrics: Record) -> Table:
     folds = len(metrics["folds"])
     header = ["System", f"Accuracy (%), mean ± SD of {folds} folds" if folds > 1 else "Accuracy (%)", "Macro (%)", ""]
     return [header] + [
-        [name, percent(row["accuracy"], row["accuracy_std"]), percent(row["macro_accuracy"]), "saved model" * (name == metrics["reported"])]
+        [
+            name,
+            percent(row["accuracy"], row["accuracy_std"]),
+            percent(row["macro_accuracy"]),
+            "saved model" * (name == metrics["reported"]),
+        ]
         for name, row in metrics["systems"].items()
     ]
 
@@ -48,17 +53,25 @@ def run_page(metrics: Record, clips: Record, config: Record) -> Page:
     matrix = confusion(labels, np.array(clips["predicted"]), len(classes))
     shares = 100 * matrix / matrix.sum(1, keepdims=True).clip(1)
     sections = [
-        Section("Systems", "Each view alone, each fusion, and the same classifier on the original features.", table=systems_table(metrics)),
+        Section(
+            "Systems",
+            "Each view alone, each fusion, and the same classifier on the original features.",
+            table=systems_table(metrics),
+        ),
         Section(
             "Confusion matrix",
             "Each row shows where one class's test clips went. Colour off the diagonal is a mistake.",
-            figures.heat_map(shares, classes, classes, ("True class", "Predicted class", "Share of the row (%)"), limits=(0, 100)),
+            figures.heat_map(
+                shares, classes, classes, ("True class", "Predicted class", "Share of the row (%)"), limits=(0, 100)
+            ),
         ),
         breakdown("class", np.array(classes)[labels], "Where the upper bar is longer, this system beats the baseline."),
-    ]  # fmt: skip
+    ]
     for group, seen in clips["seen"].items():
         kinds = np.where(seen, "seen", "unseen")
-        keys = np.array([f"{name or 'not given'} ({kind})" for name, kind in zip(clips["groups"][group], kinds, strict=True)])
+        keys = np.array(
+            [f"{name or 'not given'} ({kind})" for name, kind in zip(clips["groups"][group], kinds, strict=True)]
+        )
         if 1 < len(set(keys)) <= 100:
             apart = ", ".join(f"{kind} {100 * value:.1f}%" for kind, value in accuracy_by(ours, kinds).items())
             sections.append(breakdown(group, keys, f"An unseen {group} had no training clips. This system: {apart}."))
@@ -72,7 +85,11 @@ def run_page(metrics: Record, clips: Record, config: Record) -> Page:
         [
             ("Accuracy", f"{100 * metrics['accuracy']:.1f}%", "{:.1f} to {:.1f}".format(*ranges[0])),
             ("Baseline", f"{100 * metrics['baseline_accuracy']:.1f}%", "{:.1f} to {:.1f}".format(*ranges[1])),
-            ("Difference", f"{100 * (metrics['accuracy'] - metrics['baseline_accuracy']):+.1f}", f"{low:+.1f} to {high:+.1f} points"),
+            (
+                "Difference",
+                f"{100 * (metrics['accuracy'] - metrics['baseline_accuracy']):+.1f}",
+                f"{low:+.1f} to {high:+.1f} points",
+            ),
         ],
         yaml.safe_dump(config, sort_keys=False, allow_unicode=True),
     )
@@ -83,12 +100,27 @@ def _training_sections(folds: list[Record]) -> list[Section]:
     which = f" This is fold {first['name']}." if len(folds) > 1 else ""
     if history := first["history"]:
         labels = {"loss": ("Training loss", 1), "validation_accuracy": ("Validation accuracy, nearest mean (%)", 100)}
-        panels = {label: {"": [scale * row[key] for row in history]} for key, (label, scale) in labels.items() if key in history[0]}
+        panels = {
+            label: {"": [scale * row[key] for row in history]}
+            for key, (label, scale) in labels.items()
+            if key in history[0]
+        }
         guide = f"The loss should fall and level off. Validation accuracy that falls again means overfitting.{which}"
-        sections.append(Section("Training curves", guide, figures.curves([row["epoch"] for row in history], panels, "Epoch")))
+        sections.append(
+            Section("Training curves", guide, figures.curves([row["epoch"] for row in history], panels, "Epoch"))
+        )
     if values := first["eigenvalues"]:
-        guide = f"A larger eigenvalue is a direction in which the views agree more, or the classes lie further apart.{which}"
-        sections.append(Section("Eigenvalues", guide, figures.curves(range(1, len(values) + 1), {"Eigenvalue": {"": values}}, "Component")))
+        guide = (
+            "A larger eigenvalue is a direction in which the views agree more, "
+            f"or the classes lie further apart.{which}"
+        )
+        sections.append(
+            Section(
+                "Eigenvalues",
+                guide,
+                figures.curves(range(1, len(values) + 1), {"Eigenvalue": {"": values}}, "Component"),
+            )
+        )
     header = ["Fold", "Validation (%)", "Test (%)", "Baseline (%)", "Chosen on validation data"]
     rows = [
         [

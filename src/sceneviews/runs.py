@@ -14,7 +14,13 @@ from filelock import FileLock, Timeout
 from sceneviews.errors import SceneviewsError
 from sceneviews.storage import write_text
 
-CONFIG, METRICS, CLIPS, PREDICTIONS, REPORT = "config.yaml", "metrics.json", "clips.json", "predictions.csv", "report.html"
+CONFIG, METRICS, CLIPS, PREDICTIONS, REPORT = (
+    "config.yaml",
+    "metrics.json",
+    "clips.json",
+    "predictions.csv",
+    "report.html",
+)
 MODEL, FOLDS, CHECKPOINTS = "model", "folds", "checkpoints"
 _RESULTS = (METRICS, CLIPS, PREDICTIONS, REPORT, MODEL, FOLDS)
 _OURS = (*_RESULTS, CONFIG, CHECKPOINTS, "logs", "tensorboard")

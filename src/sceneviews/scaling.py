@@ -15,7 +15,10 @@ _PRIOR_CLIPS = 10
 
 
 class Scaling(Component):
-    """Standardise each feature on the training clips. With `root`, first take the square root of those never negative."""
+    """Standardise each feature on the training clips.
+
+    With `root`, first take the square root of those never negative.
+    """
 
     standardise: bool = True
     root: bool = True

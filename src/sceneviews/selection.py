@@ -13,7 +13,7 @@ from sceneviews.classifiers.fusion import Fusion
 from sceneviews.component import Component
 from sceneviews.models.base import MultiViewModel, Training
 from sceneviews.pipeline import Pipeline, Projected, sharpen
-from sceneviews.recipe import Recipe
+from sceneviews.recipe import TUNED, Recipe
 from sceneviews.types import EmbeddingSet, Split
 
 KNOWN_SHARE = 0.95
@@ -61,8 +61,13 @@ class _Trial:
         return float(min(losses)), float(_SHARPNESSES[np.argmin(losses)])
 
 
-def train(recipe: Recipe, data: EmbeddingSet, split: Split, training: Callable[[str], Training | None] = lambda stage: None) -> System:
-    """`training` gives the options for each deep fit, by its stage: `validation` or `final`. Test rows are never read."""
+def train(
+    recipe: Recipe, data: EmbeddingSet, split: Split, training: Callable[[str], Training | None] = lambda stage: None
+) -> System:
+    """`training` gives the options for each deep fit, by its stage: `validation` or `final`.
+
+    Test rows are never read.
+    """
     data = data.only(recipe.schemes[0].training_streams)
     trials: dict[tuple[Any, MultiViewModel, Classifier, Fusion], _Trial] = defaultdict(_Trial)
     for fit_rows, held_rows in split.validation:
@@ -79,7 +84,9 @@ def train(recipe: Recipe, data: EmbeddingSet, split: Split, training: Callable[[
                     trial.probabilities.append(system.fuse(fusion).predict_proba(projected.views, projected.original))
                     trial.labels.append(held.labels.numpy())
                     trial.distances.append(distances)
-                    trial.learnt = max(trial.learnt, pipeline.model_.learnt_settings(), key=lambda found: list(found.values()))
+                    trial.learnt = max(
+                        trial.learnt, pipeline.model_.learnt_settings(), key=lambda found: list(found.values())
+                    )
                     trial.history = trial.history or pipeline.model_.history_
 
     choice = recipe.schemes[0], recipe.models[0], recipe.classifiers[0], recipe.fusions[0]
@@ -94,9 +101,9 @@ def train(recipe: Recipe, data: EmbeddingSet, split: Split, training: Callable[[
         return system
     threshold = float(np.quantile(np.concatenate(best.distances), KNOWN_SHARE, method="higher"))
     pipeline.finish(system.fuse(fusion), best.calibration()[1], threshold)
-    options = recipe.schemes, recipe.models, recipe.classifiers, recipe.fusions
+    options: list[Sequence[Component]] = [recipe.schemes, recipe.models, recipe.classifiers, recipe.fusions]
     chosen = {f"model.{key}": value for key, value in best.learnt.items()}
-    for group, part, rivals in zip(("views", "model", "classifier", "fusion"), choice, options, strict=True):
+    for group, part, rivals in zip(TUNED, choice, options, strict=True):
         chosen |= {f"{group}.{key}": getattr(part, key) for key in _varied(rivals)}
     return replace(system, chosen=chosen, validation_accuracy=best.accuracy(), history=best.history)
 

@@ -26,7 +26,9 @@ _SCORES = {"validation_accuracy": "Validation", "accuracy": "Test", "baseline_ac
 
 def begin(folder: Path) -> None:
     """The summary covers one command's jobs. Finished runs stay, and are found again by their settings and data."""
-    if not (folder / _JOBS).exists() and any((folder / name).exists() for name in (runs.REPORT, runs.METRICS, "sweep.csv")):
+    if not (folder / _JOBS).exists() and any(
+        (folder / name).exists() for name in (runs.REPORT, runs.METRICS, "sweep.csv")
+    ):
         raise SceneviewsError(f"{folder} holds results that are not a sweep's; choose another output_dir")
     for record in folder.glob(f"{_JOBS}/*.json"):
         record.unlink()
@@ -39,7 +41,10 @@ def run_job(config: Record, number: int, settings: dict[str, str], swept: list[s
 
     folder = Path(config["output_dir"])
     label = " ".join(f"{key}={settings[key]}" for key in swept if key in settings)
-    path, record = folder / _JOBS / f"{number:06}.json", {"settings": settings, "error": "it was stopped before it finished"}
+    path, record = (
+        folder / _JOBS / f"{number:06}.json",
+        {"settings": settings, "error": "it was stopped before it finished"},
+    )
     write_json(path, record)
     try:
         plan = experiment.start(config)
@@ -81,7 +86,11 @@ def tabulate(jobs: list[Record]) -> tuple[list[str], list[Record]]:
 
 def best_of(rows: list[Record]) -> Record | None:
     """By validation accuracy alone. The first wins a tie."""
-    return max((row for row in rows if row["validation_accuracy"] is not None), key=lambda row: row["validation_accuracy"], default=None)
+    return max(
+        (row for row in rows if row["validation_accuracy"] is not None),
+        key=lambda row: row["validation_accuracy"],
+        default=None,
+    )
 
 
 def summarise(folder: Path) -> tuple[str, int]:
@@ -95,9 +104,15 @@ def summarise(folder: Path) -> tuple[str, int]:
     keys, rows = tabulate(jobs)
     best, finished = best_of(rows), [job["metrics"] for job in jobs if "metrics" in job]
     varied = [*keys, *["seed"] * (len({job["settings"].get("seed") for job in jobs}) > 1)]
-    failures = [[" ".join(f"{key}={job['settings'].get(key)}" for key in varied), job["error"]] for job in jobs if "error" in job]
+    failures = [
+        [" ".join(f"{key}={job['settings'].get(key)}" for key in varied), job["error"]]
+        for job in jobs
+        if "error" in job
+    ]
     lines = [f"{len(finished)} of {len(jobs)} jobs finished."]
-    lines += [f"These results are {tag}." for tag in ("synthetic", "adapted") if any(metrics[tag] for metrics in finished)]
+    lines += [
+        f"These results are {tag}." for tag in ("synthetic", "adapted") if any(metrics[tag] for metrics in finished)
+    ]
     tiles = []
     if best and keys:
         setting = " ".join(f"{key}={value}" for key, value in zip(keys, best["values"], strict=True))
@@ -116,9 +131,15 @@ def summarise(folder: Path) -> tuple[str, int]:
     if sections and sections[0].figure:
         with atomic(folder / "sweep.png") as temporary:
             temporary.write_bytes(render(sections[0].figure, "png"))
-    sections.append(Section("All settings", "Means over the runs of a setting, with the standard deviation over seeds.", table=table))
+    sections.append(
+        Section(
+            "All settings", "Means over the runs of a setting, with the standard deviation over seeds.", table=table
+        )
+    )
     if failures:
-        sections.append(Section("Failed jobs", "Running the sweep again retries only these.", table=[["Job", "Cause"], *failures]))
+        sections.append(
+            Section("Failed jobs", "Running the sweep again retries only these.", table=[["Job", "Cause"], *failures])
+        )
     names = ", ".join(dict.fromkeys(metrics["dataset"] for metrics in finished))
     Page(f"Sweep on {names or 'no finished job'}", " ".join(lines), sections, tiles=tiles).write(folder / runs.REPORT)
     return "\n".join([plain_table(table), "", *lines, f"Sweep report: {folder / runs.REPORT}"]), len(failures)

@@ -45,7 +45,9 @@ def read_table(path: Path, roles: Mapping[str, Sequence[str]], required: Sequenc
     try:
         for start, line in enumerate(lines[:_TITLE_ROWS]):
             for delimiter in ",;\t|":
-                columns = [column_name(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+                columns = [
+                    column_name(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                ]
                 if all(set(roles[role]) & set(columns) for role in required):
                     return _read_rows(path, lines, start, delimiter, columns, roles)
     except csv.Error as error:
@@ -66,7 +68,9 @@ def _read_rows(
         matches = [number for number, column in enumerate(columns) if column in allowed]
         if len(matches) > 1:
             rivals = listing(columns[number] for number in matches)
-            raise SceneviewsError(f"{path}: the {role} could be any of {rivals}; set dataset.columns.{role} or rename one")
+            raise SceneviewsError(
+                f"{path}: the {role} could be any of {rivals}; set dataset.columns.{role} or rename one"
+            )
         if matches:
             found[role] = matches[0]
 

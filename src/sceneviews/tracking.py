@@ -23,7 +23,9 @@ class Tracker(Component):
 
     def __post_init__(self) -> None:
         if self.service != "csv" and find_spec(self.service) is None:
-            raise SceneviewsError(f"logger={self.service} is not installed: pip install '.[{self.service}]' in the project's folder")
+            raise SceneviewsError(
+                f"logger={self.service} is not installed: pip install '.[{self.service}]' in the project's folder"
+            )
 
     @contextmanager
     def start(self, folder: Path, config: dict[str, Any], group: str | None) -> Iterator["Log"]:
@@ -56,9 +58,13 @@ class Tracker(Component):
 
         mode: Any = "offline" if self.offline else None
         try:
-            run = wandb.init(self.entity, self.project, folder, name=folder.name, group=group, mode=mode, reinit="create_new")
+            run = wandb.init(
+                self.entity, self.project, folder, name=folder.name, group=group, mode=mode, reinit="create_new"
+            )
         except wandb.Error as error:
-            raise SceneviewsError(f"wandb did not start ({error}); run 'wandb login', or set logger.offline=true") from None
+            raise SceneviewsError(
+                f"wandb did not start ({error}); run 'wandb login', or set logger.offline=true"
+            ) from None
         return WandbLogger(experiment=run)
 
 
@@ -89,4 +95,6 @@ class Log:
                 else:
                     logger.experiment.add_image(section.title, image, self.step, dataformats="HWC")
             if section.table and self.service == "wandb":
-                logger.log_table(section.title, list(section.table[0]), [list(map(str, row)) for row in section.table[1:]])
+                logger.log_table(
+                    section.title, list(section.table[0]), [list(map(str, row)) for row in section.table[1:]]
+                )

@@ -40,7 +40,9 @@ def full_report(folder: Path) -> Path:
         raise SceneviewsError(f"the results in {folder} are damaged ({error!r})") from None
     plan = preparation.extract(preparation.check(Recipe.of(config | {"device": "auto"})))
     if plan.fingerprint() != metrics["data_fingerprint"]:
-        raise SceneviewsError(f"the data or weights have changed since the run in {folder}; train again to analyse them")
+        raise SceneviewsError(
+            f"the data or weights have changed since the run in {folder}; train again to analyse them"
+        )
     several = len(plan.splits) > 1
     pipeline = read_bundle(folder / runs.FOLDS / "1" if several else folder).pipeline
     subject = Subject(plan, preparation.load(plan), pipeline)

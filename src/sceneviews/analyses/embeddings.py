@@ -29,7 +29,9 @@ def _tsne(rows: np.ndarray) -> np.ndarray:
     basis = principal_directions(as_tensor(rows, "the embeddings"), 50)[0].numpy()
     if basis.shape[1] < 2 or len(rows) < 4:
         return np.pad(rows @ basis, ((0, 0), (0, 2)))[:, :2]
-    points: np.ndarray = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, random_state=0).fit_transform(rows @ basis)
+    points: np.ndarray = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, random_state=0).fit_transform(
+        rows @ basis
+    )
     return points
 
 
@@ -39,7 +41,10 @@ def maps(subject: Subject) -> Iterator[Section]:
         rows = sample(len(projected.labels), _POINTS)
         for space, vectors in (("original", projected.original), ("multi-view", projected.embedding)):
             panels[f"{side} clips, {space} features"] = _tsne(vectors[rows].numpy()), projected.labels[rows].numpy()
-    guide = "Nearby points are similar clips. Classes should part on the right; trust the test clips, which the model never saw."
+    guide = (
+        "Nearby points are similar clips. "
+        "Classes should part on the right; trust the test clips, which the model never saw."
+    )
     yield Section("t-SNE by class", guide, figures.scatters(panels, subject.classes))
 
     scheme, names = subject.pipeline.scheme_, list(subject.known.views)
@@ -47,13 +52,21 @@ def maps(subject: Subject) -> Iterator[Section]:
         rows = sample(len(subject.train), _POINTS)
         groups, numbers = np.unique(subject.train.groups[subject.group][rows], return_inverse=True)
         panels = {title: (points, numbers) for title, (points, _) in list(panels.items())[:2]}
-        guide = f"The same training clips by {subject.group}. Well-mixed colours mean that the features do not depend on it."
+        guide = (
+            f"The same training clips by {subject.group}. "
+            "Well-mixed colours mean that the features do not depend on it."
+        )
         yield Section("t-SNE by view", guide, figures.scatters(panels, groups.tolist()))
     elif len(names) > 1 and scheme.same_space:
         rows = sample(len(subject.train), _POINTS // len(names))
         numbers = np.arange(len(names)).repeat(len(rows))
-        stages = {"before": subject.views(subject.train, rows), "after": [view[rows].numpy() for view in subject.known.views.values()]}
-        panels = {f"Views {stage} the model": (_tsne(np.concatenate(views)), numbers) for stage, views in stages.items()}
+        stages = {
+            "before": subject.views(subject.train, rows),
+            "after": [view[rows].numpy() for view in subject.known.views.values()],
+        }
+        panels = {
+            f"Views {stage} the model": (_tsne(np.concatenate(views)), numbers) for stage, views in stages.items()
+        }
         guide = "Each training clip appears once for each view. Where the colours overlap, the views agree."
         yield Section("t-SNE by view", guide, figures.scatters(panels, names))
 
@@ -64,10 +77,19 @@ def confused_classes(subject: Subject) -> Iterator[Section]:
     true, wrong = most_confused(matrix)
     if not matrix[true, wrong]:
         return
-    spaces = {"Original features": (known.original, new.original), "Multi-view features": (known.embedding, new.embedding)}
-    series = {name: cosine(test[labels == true].numpy(), train[known.labels == wrong].mean(0).numpy()) for name, (train, test) in spaces.items()}
+    spaces = {
+        "Original features": (known.original, new.original),
+        "Multi-view features": (known.embedding, new.embedding),
+    }
+    series = {
+        name: cosine(test[labels == true].numpy(), train[known.labels == wrong].mean(0).numpy())
+        for name, (train, test) in spaces.items()
+    }
     first, second = subject.classes[true], subject.classes[wrong]
-    guide = f"Test clips of {first} against the mean of {second}, for which they are most often taken. Further left is easier to tell apart."
+    guide = (
+        f"Test clips of {first} against the mean of {second}, for which they are most often taken. "
+        "Further left is easier to tell apart."
+    )
     yield Section("The most confused classes", guide, figures.histograms(series, "Cosine similarity"))
 
 

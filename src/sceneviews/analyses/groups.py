@@ -28,7 +28,10 @@ _BASIS_CLIPS = 2_000
 def rows(subject: Subject) -> Iterator[Section]:
     if subject.group:
         counts = subject.pipeline.scheme_.summary()["rows_before_and_after_mixup"]
-        table = [[subject.group.capitalize(), "Before mixup", "After mixup"], *([name, *pair] for name, pair in counts.items())]
+        table = [
+            [subject.group.capitalize(), "Before mixup", "After mixup"],
+            *([name, *pair] for name, pair in counts.items()),
+        ]
         guide = "Mixup fills each class of each view to one size. A view with few rows before it rests on little data."
         yield Section(f"Training rows by {subject.group}", guide, table=table)
 
@@ -40,9 +43,17 @@ def _pairs(subject: Subject, same_class: bool) -> np.ndarray:
 def dependency(subject: Subject) -> Iterator[Section]:
     if subject.group:
         features = subject.known.original.numpy()
-        series = {name: correlation(*features[_pairs(subject, same)]) for name, same in (("Same class", True), ("Different classes", False))}
-        guide = f"Pairs of training clips, each from another {subject.group}. Views depend on each other if same-class pairs lie further right."
-        yield Section("View dependency", guide, figures.histograms(series, "Correlation of the scaled original features"))
+        series = {
+            name: correlation(*features[_pairs(subject, same)])
+            for name, same in (("Same class", True), ("Different classes", False))
+        }
+        guide = (
+            f"Pairs of training clips, each from another {subject.group}. "
+            "Views depend on each other if same-class pairs lie further right."
+        )
+        yield Section(
+            "View dependency", guide, figures.histograms(series, "Correlation of the scaled original features")
+        )
 
 
 def distances(subject: Subject) -> Iterator[Section]:
@@ -50,19 +61,29 @@ def distances(subject: Subject) -> Iterator[Section]:
         pairs = _pairs(subject, True)
         spaces = {"Original features": subject.known.original, "Multi-view features": subject.known.embedding}
         series = {name: 1 - cosine(*vectors.numpy()[pairs]) for name, vectors in spaces.items()}
-        guide = f"Pairs of training clips of one class, each from another {subject.group}. The model should move them to the left."
-        yield Section(f"Distances from {subject.group} to {subject.group}", guide, figures.histograms(series, "Cosine distance"))
+        guide = (
+            f"Pairs of training clips of one class, each from another {subject.group}. "
+            "The model should move them to the left."
+        )
+        yield Section(
+            f"Distances from {subject.group} to {subject.group}", guide, figures.histograms(series, "Cosine distance")
+        )
 
 
 def transfer_scores(
-    train: torch.Tensor, labels: torch.Tensor, groups: np.ndarray, test: torch.Tensor, test_labels: torch.Tensor, test_groups: np.ndarray
+    train: torch.Tensor,
+    labels: torch.Tensor,
+    groups: np.ndarray,
+    test: torch.Tensor,
+    test_labels: torch.Tensor,
+    test_groups: np.ndarray,
 ) -> dict[str, tuple[float, float]]:
     """For 5-NN trained on each group alone, the accuracy on that group's test clips and on all the others'."""
     found = {}
     for name in np.unique(groups):
         own, known = test_groups == name, labels[groups == name]
         predicted = KNN().fit(train[groups == name], known).predict(test) if len(known.unique()) > 1 else int(known[0])
-        right = predicted == test_labels.numpy()
+        right = np.equal(predicted, test_labels.numpy())
         home, away = (float(right[side].mean()) if side.any() else np.nan for side in (own, ~own))
         found[name] = home, away
     return found
@@ -83,11 +104,17 @@ def transfer(subject: Subject) -> Iterator[Section]:
     original = found["Original features"]
     if home := {name: pair[0] for name, pair in original.items() if not np.isnan(pair[0])}:
         figure = figures.bars(list(home), {"": list(home.values())}, "Accuracy (%)", group.capitalize())
-        guide = f"5-NN on the original features, trained and tested within one {group}. Each should be far above chance, {100 / len(subject.classes):.0f}%."
+        guide = (
+            f"5-NN on the original features, trained and tested within one {group}. "
+            f"Each should be far above chance, {100 / len(subject.classes):.0f}%."
+        )
         yield Section("View sufficiency", guide, figure)
     series = {space: [pair[1] for pair in scores.values()] for space, scores in found.items()}
     figure = figures.bars(list(original), series, "Accuracy on the others' test clips (%)", f"Training {group}")
-    guide = f"5-NN trained on one {group}. The projection itself was learnt from all of them, so this is not a test on unseen ones."
+    guide = (
+        f"5-NN trained on one {group}. "
+        "The projection itself was learnt from all of them, so this is not a test on unseen ones."
+    )
     yield Section(f"Train on one {group}, test on the rest", guide, figure)
 
 
@@ -97,13 +124,26 @@ def systems(subject: Subject) -> Iterator[Section]:
     known, new, reduced = subject.known.original, subject.new.original, ""
     if known.shape[1] > _MAX_WIDTH:
         basis = principal_directions(known[sample(len(known), _BASIS_CLIPS)], _MAX_WIDTH)[0]
-        known, new, reduced = product(known, basis), product(new, basis), f" The features were cut to {basis.shape[1]} principal components."
+        known, new, reduced = (
+            product(known, basis),
+            product(new, basis),
+            f" The features were cut to {basis.shape[1]} principal components.",
+        )
     train, test = replace(subject.train, streams={MIXTURE: known}), EmbeddingSet({MIXTURE: new})
     accuracies = {"Original features": KNN().fit(known, train.labels).score(new, subject.test.labels)}
-    models: dict[str, MultiViewModel] = {"MCCA": MCCA(), "Kernel MCCA": KMCCA(), "Deep MCCA": DeepMCCA(), "MvLDAN": MvLDAN()}
+    models: dict[str, MultiViewModel] = {
+        "MCCA": MCCA(),
+        "Kernel MCCA": KMCCA(),
+        "Deep MCCA": DeepMCCA(),
+        "MvLDAN": MvLDAN(),
+    }
     for name, model in models.items():
         pipeline = Pipeline()
         fitted = pipeline.fit(Scaling(False, False), GroupViews(subject.group), model, train)
-        accuracies[name] = KNN().fit(fitted.embedding, fitted.labels).score(pipeline.project(test).embedding, subject.test.labels)
+        accuracies[name] = (
+            KNN().fit(fitted.embedding, fitted.labels).score(pipeline.project(test).embedding, subject.test.labels)
+        )
     figure = figures.bars(list(accuracies), {"": list(accuracies.values())}, "Test accuracy (%)", "System")
-    yield Section("The systems side by side", f"Each model with untuned settings and 5-NN. Longer is better.{reduced}", figure)
+    yield Section(
+        "The systems side by side", f"Each model with untuned settings and 5-NN. Longer is better.{reduced}", figure
+    )

@@ -26,21 +26,35 @@ def separation(subject: Subject) -> Iterator[Section]:
     rate = audio.probe(clip.path)
     mixture = next(audio.read_blocks(clip.path, extractor.channel))[: _EXAMPLE_SECONDS * rate]
     stems = extractor.separator(mixture)
-    signals = {"Recording": mixture.numpy(), "Background": stems.background.numpy(), "Foreground": stems.foreground.numpy()}
+    signals = {
+        "Recording": mixture.numpy(),
+        "Background": stems.background.numpy(),
+        "Foreground": stems.foreground.numpy(),
+    }
     peak, sounds = max(np.abs(signal).max() for signal in signals.values()) or 1, {}
     for name, signal in signals.items():
         soundfile.write(buffer := io.BytesIO(), 0.9 * signal / peak, rate, format="WAV")
         sounds[name] = buffer.getvalue()
-    guide = f"Steady sound should stay in the background, and brief events move to the foreground. This is {clip.id} ({clip.label})."
+    guide = (
+        "Steady sound should stay in the background, and brief events move to the foreground. "
+        f"This is {clip.id} ({clip.label})."
+    )
     yield Section("Before and after RPCA", guide, figures.spectrograms(signals, rate), audio=sounds)
 
 
 def singular_values(subject: Subject) -> Iterator[Section]:
     if not isinstance(scheme := subject.pipeline.scheme_, NuisanceViews):
         return
-    series = {f"{stem.capitalize()} basis": values[:_MAX_COMPONENTS].numpy() for stem, values in scheme.singular_values_.items()}
+    series = {
+        f"{stem.capitalize()} basis": values[:_MAX_COMPONENTS].numpy()
+        for stem, values in scheme.singular_values_.items()
+    }
     figure = figures.curves(range(1, 1 + max(map(len, series.values()))), {"Singular value": series}, "Direction")
-    yield Section("The bases' singular values", "A sharp bend means that a few directions hold most of a stem's variation.", figure)
+    yield Section(
+        "The bases' singular values",
+        "A sharp bend means that a few directions hold most of a stem's variation.",
+        figure,
+    )
 
 
 def information(subject: Subject) -> Iterator[Section]:
@@ -54,9 +68,12 @@ def information(subject: Subject) -> Iterator[Section]:
     for view, stem in zip(STEMS, reversed(STEMS), strict=True):
         basis = whole.bases_[stem]
         removal[f"{view.capitalize()} view"] = [
-            mutual_information(centred.numpy(), remove(centred, basis[:, :count]).numpy()).mean() for count in range(basis.shape[1] + 1)
+            mutual_information(centred.numpy(), remove(centred, basis[:, :count]).numpy()).mean()
+            for count in range(basis.shape[1] + 1)
         ]
-    figure = figures.curves(range(max(map(len, removal.values()))), {"Mutual information with the original": removal}, "Directions removed")
+    figure = figures.curves(
+        range(max(map(len, removal.values()))), {"Mutual information with the original": removal}, "Directions removed"
+    )
     guide = "The fall shows how much of a clip's embedding each further direction takes away: 1 is nothing lost."
     yield Section("Mutual information against NAP components", guide, figure)
 
@@ -68,6 +85,11 @@ def information(subject: Subject) -> Iterator[Section]:
         "The views, before the model": (front, back),
         "The views, after the model": (after[0], after[1]),
     }
-    figure = figures.histograms({name: mutual_information(*pair) for name, pair in pairs.items()}, "Mutual information of a clip's two vectors")
-    guide = "Further right, the two representations of a clip share more. Short vectors, as after the model, give coarse values."
+    figure = figures.histograms(
+        {name: mutual_information(*pair) for name, pair in pairs.items()}, "Mutual information of a clip's two vectors"
+    )
+    guide = (
+        "Further right, the two representations of a clip share more. "
+        "Short vectors, as after the model, give coarse values."
+    )
     yield Section("Mutual information between representations", guide, figure)

@@ -12,7 +12,9 @@ class Subject:
         split, adapt = plan.splits[0], plan.recipe.adapt
         self.plan, self.data, self.pipeline, self.classes = plan, data, pipeline, plan.corpus.classes()
         self.train_rows = np.array([row for row in split.train if not plan.corpus.clips[row].derived])
-        self.train, self.test = (data.only(pipeline.scheme_.streams).take(rows) for rows in (self.train_rows, split.test))
+        self.train, self.test = (
+            data.only(pipeline.scheme_.streams).take(rows) for rows in (self.train_rows, split.test)
+        )
         self.known, self.new = pipeline.project(self.train, adapt), pipeline.project(self.test, adapt)
         self.group: str | None = pipeline.scheme_.get_params().get("group")
 

@@ -11,8 +11,10 @@ from sceneviews.errors import listing
 
 
 class Fusion(Component):
-    """`early` concatenates the views, `mean` averages them, `late` averages their classifiers' probabilities, and `view`
-    reads one alone, by name or by number. `keep_original` gives half the say to a classifier on the original features.
+    """One decision from the views.
+
+    `early` concatenates them, `mean` averages them, `late` averages their classifiers' probabilities, and `view` reads
+    one alone, by name or by number. `keep_original` gives half the say to a classifier on the original features.
     """
 
     method: Literal["early", "mean", "late", "view"] = "early"

@@ -1,6 +1,6 @@
 """A network with one hidden layer, alone or blended with logistic regression."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -17,7 +17,10 @@ _WEIGHT_DECAY = 1e-2
 
 
 class MLP(Classifier):
-    """Trained by AdamW for `steps` batches. Each row is mixed with up to the share `mixup` of another, label and all."""
+    """Trained by AdamW for `steps` batches.
+
+    Each row is mixed with up to the share `mixup` of another, label and all.
+    """
 
     hidden: PositiveInt = 256
     steps: PositiveInt = 600
@@ -27,7 +30,7 @@ class MLP(Classifier):
     seed: Seed = 0
     device: str = "auto"
 
-    tunable = ("hidden", "steps", "learning_rate", "dropout", "mixup")
+    tunable: ClassVar[tuple[str, ...]] = ("hidden", "steps", "learning_rate", "dropout", "mixup")
 
     @torch.enable_grad()
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
@@ -43,7 +46,9 @@ class MLP(Classifier):
         size = min(count, _BATCH)
         draws = torch.randint(count, (self.steps, size), generator=random).to(device)
         shares = self.mixup * torch.rand(self.steps, size, 1, generator=random).to(device)
-        masks = torch.empty(8 * size, width).bernoulli_(1 - self.dropout, generator=random).to(device) / (1 - self.dropout)
+        masks = torch.empty(8 * size, width).bernoulli_(1 - self.dropout, generator=random).to(device) / (
+            1 - self.dropout
+        )
         for step, (chosen, share) in enumerate(zip(draws, shares, strict=True)):
             optimiser.param_groups[0]["lr"] = self.learning_rate * min(10 * (step + 1), self.steps - step) / self.steps
             batch, wanted = (part.lerp(part.roll(1, 0), share) for part in (inputs[chosen], targets[chosen]))
@@ -64,13 +69,13 @@ def _logits(rows: torch.Tensor, layers: list[torch.Tensor]) -> torch.Tensor:
 class Blend(MLP):
     """The mean probabilities of the network and of logistic regression, whose errors differ."""
 
-    relative_c: PositiveFloat = 10.0
+    penalty: PositiveFloat = 3e-4
 
-    tunable = (*MLP.tunable, "relative_c")
+    tunable = (*MLP.tunable, "penalty")
 
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
         super()._fit(rows, labels)
-        self.logistic_ = Logistic(self.relative_c).fit(rows, labels)
+        self.logistic_ = Logistic(self.penalty).fit(rows, labels)
 
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
         return (super()._probabilities(rows) + torch.from_numpy(self.logistic_.predict_proba(rows))) / 2

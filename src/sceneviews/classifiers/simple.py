@@ -49,11 +49,14 @@ class NaiveBayes(Classifier):
 
 
 class Logistic(Classifier):
-    """Multinomial logistic regression, with scikit-learn's C set to `relative_c` over the features' total variance."""
+    """Multinomial logistic regression, minimising the mean loss plus `penalty` v ‖W‖² / 2.
 
-    relative_c: PositiveFloat = 10.0
+    v is the features' total variance, so that one value suits any scale, width and number of rows.
+    """
 
-    tunable = ("relative_c",)
+    penalty: PositiveFloat = 3e-4
+
+    tunable = ("penalty",)
 
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
         from sklearn.exceptions import ConvergenceWarning
@@ -61,7 +64,8 @@ class Logistic(Classifier):
 
         scale = total_variance(rows) ** 0.5
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(C=self.relative_c, max_iter=300).fit((rows / scale).numpy(), labels.numpy())
+            fitted = LogisticRegression(C=1 / self.penalty / len(rows), max_iter=300)
+            fitted.fit((rows / scale).numpy(), labels.numpy())
         # With two classes scikit-learn keeps only the second's logit.
         missing = len(self.classes_) - len(fitted.coef_)
         self.weights_ = functional.pad(torch.tensor(fitted.coef_).to(rows).T / scale, (missing, 0))

@@ -59,7 +59,9 @@ class SVM(Classifier):
         used, places = torch.cat([support for support, _, _ in solutions]).unique(return_inverse=True)
         self.support_, self.places_ = rows[used], places
         self.duals_ = torch.cat([dual for _, dual, _ in solutions])
-        self.pairs_ = torch.arange(len(solutions)).repeat_interleave(torch.tensor([len(dual) for _, dual, _ in solutions]))
+        self.pairs_ = torch.arange(len(solutions)).repeat_interleave(
+            torch.tensor([len(dual) for _, dual, _ in solutions])
+        )
 
     def _kernel(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
         if self.kernel == "linear":
@@ -70,7 +72,9 @@ class SVM(Classifier):
         if self.kernel == "linear":
             return rows @ self.weights_.T + self.intercepts_
         shape = len(self.intercepts_), len(self.support_)
-        duals = torch.sparse_coo_tensor(torch.stack([self.pairs_, self.places_]), self.duals_, shape, check_invariants=True)
+        duals = torch.sparse_coo_tensor(
+            torch.stack([self.pairs_, self.places_]), self.duals_, shape, check_invariants=True
+        )
         return (duals @ self._kernel(self.support_, rows)).T + self.intercepts_
 
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:

@@ -29,10 +29,18 @@ def predict(options: argparse.Namespace) -> None:
         embeddings=options.embeddings is not None,
         on_error=errors.append,
     )
-    fields = ["filename", "label", "probability", *["start", "end"] * bool(options.segment), *["distance"] * options.unknown]
+    fields = [
+        "filename",
+        "label",
+        "probability",
+        *["start", "end"] * bool(options.segment),
+        *["distance"] * options.unknown,
+    ]
     classes = model.classes * options.probabilities
     rows = [[*(getattr(one, name) for name in fields), *(one.probabilities[name] for name in classes)] for one in found]
-    rounded = ([round(cell, 6) if isinstance(cell, float) else cell for cell in row] + [True] * model.adapted for row in rows)
+    rounded = (
+        [round(cell, 6) if isinstance(cell, float) else cell for cell in row] + [True] * model.adapted for row in rows
+    )
     text = csv_text([*fields, *(f"probability_{name}" for name in classes), *["adapted"] * model.adapted], rounded)
     if found:
         write_text(options.out, text) if options.out else sys.stdout.write(text)

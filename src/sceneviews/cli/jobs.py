@@ -58,7 +58,9 @@ def _job(swept: list[str], config: Config) -> None:
     from sceneviews import sweep
 
     if config["trainer"]["devices"] != 1 and "SLURM_JOB_ID" not in os.environ:
-        raise SceneviewsError("outside SLURM, a sweep's jobs use one device each; run them side by side with hydra/launcher=joblib")
+        raise SceneviewsError(
+            "outside SLURM, a sweep's jobs use one device each; run them side by side with hydra/launcher=joblib"
+        )
     job = HydraConfig.get()
     typed = dict(text.lstrip("+").partition("=")[::2] for text in job.overrides.task)
     sweep.run_job(config, job.job.num, typed, swept)

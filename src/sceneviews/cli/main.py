@@ -51,21 +51,31 @@ def parser() -> argparse.ArgumentParser:
         "predict", "label recordings with a saved model",
         "run new_recordings --out labels.csv", "run night.flac --segment 10 --unknown",
     )  # fmt: skip
-    adapt = command("adapt", "save a copy of a model that is standardised to a new site", "run lisbon_clips --out run_lisbon")
+    adapt = command(
+        "adapt", "save a copy of a model that is standardised to a new site", "run lisbon_clips --out run_lisbon"
+    )
     for user in (predict, adapt):
         user.add_argument("run", type=Path, metavar="RUN_DIR", help="a run's folder, or its model folder")
         user.add_argument("audio", nargs="+", metavar="AUDIO", help="files or folders")
-        user.add_argument("--segment", type=float, metavar="SECONDS", help="treat each stretch of this length as a clip")
-        user.add_argument("--weights", action="append", default=[], metavar="PATH", help="the embedder's weights, if they moved")
+        user.add_argument(
+            "--segment", type=float, metavar="SECONDS", help="treat each stretch of this length as a clip"
+        )
+        user.add_argument(
+            "--weights", action="append", default=[], metavar="PATH", help="the embedder's weights, if they moved"
+        )
     predict.add_argument("--out", type=Path, metavar="FILE", help="write the CSV here, not to standard output")
     predict.add_argument("--unknown", action="store_true", help="label clips far from every class as unknown")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
-    predict.add_argument("--embeddings", type=Path, metavar="FILE.npy", help="save the multi-view embeddings, one a row")
+    predict.add_argument(
+        "--embeddings", type=Path, metavar="FILE.npy", help="save the multi-view embeddings, one a row"
+    )
     adapt.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the adapted model")
 
     separate = command("separate", "split recordings into foreground and background", "street.wav --out stems")
     separate.add_argument("audio", nargs="+", metavar="AUDIO", help="files or folders")
-    separate.add_argument("--out", type=Path, required=True, metavar="DIR", help="for <name>_foreground.wav and <name>_background.wav")
+    separate.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="for <name>_foreground.wav and <name>_background.wav"
+    )
     separate.add_argument("--mask", choices=("binary", "soft", "none"), default="binary")
     separate.add_argument("--gain", type=float, default=1.0, help="above 1, less goes to the foreground")
     separate.add_argument("--channel", type=int, help="use this channel, counted from 0, not the mean of all")
@@ -76,9 +86,18 @@ def parser() -> argparse.ArgumentParser:
 
     report = command("report", "add the papers' analyses to a run's report, or rebuild a sweep's", "run")
     report.add_argument("folder", type=Path, metavar="DIR")
-    study = command("study", "run one of the papers' studies", "duration dataset=manifest dataset.path=clips.csv", "open-set --hold-out park,street")
-    study.add_argument("name", choices=STUDIES, metavar="NAME", help="; ".join(f"{name}: {text}" for name, text in STUDIES.items()))
-    study.add_argument("--hold-out", metavar="CLASSES", help="for open-set, comma-separated; by default a seeded fifth of them")
+    study = command(
+        "study",
+        "run one of the papers' studies",
+        "duration dataset=manifest dataset.path=clips.csv",
+        "open-set --hold-out park,street",
+    )
+    study.add_argument(
+        "name", choices=STUDIES, metavar="NAME", help="; ".join(f"{name}: {text}" for name, text in STUDIES.items())
+    )
+    study.add_argument(
+        "--hold-out", metavar="CLASSES", help="for open-set, comma-separated; by default a seeded fifth of them"
+    )
     study.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="as for train")
     return top
 

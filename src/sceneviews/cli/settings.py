@@ -40,7 +40,9 @@ def quoted(arguments: list[str]) -> list[str]:
 
 def swept_keys(arguments: list[str]) -> list[str]:
     with explained(arguments):
-        overrides = OverridesParser.create().parse_overrides([text for text in arguments if "=" in text and text[0] != "-"])
+        overrides = OverridesParser.create().parse_overrides(
+            [text for text in arguments if "=" in text and text[0] != "-"]
+        )
     return [override.get_key_element() for override in overrides if override.is_sweep_override()]
 
 
@@ -100,11 +102,15 @@ def explained(arguments: list[str]) -> Iterator[None]:
             raise SceneviewsError(f"there is no choice {error.missing_cfg_file}; --help lists them") from None
         raise SceneviewsError(f"{group}={choice} is not a choice.{_hint(choice, options)}") from None
     except OverrideParseException as error:
-        raise SceneviewsError(f"cannot read {error.override!r}; write KEY=VALUE, and quote odd values as KEY=\"'VALUE'\"") from None
+        raise SceneviewsError(
+            f"cannot read {error.override!r}; write KEY=VALUE, and quote odd values as KEY=\"'VALUE'\""
+        ) from None
     except (HydraException, OmegaConfBaseException) as error:
         first = str(error).strip().splitlines()[0]
         if found := re.match(r"Could not override '([^']+)'", first):
-            raise SceneviewsError(f"{found[1]} is not a setting.{_hint(found[1], _keys(arguments, found[1]))}") from None
+            raise SceneviewsError(
+                f"{found[1]} is not a setting.{_hint(found[1], _keys(arguments, found[1]))}"
+            ) from None
         remedy = "; add -m to sweep, or write [a,b] to choose on validation data" if "Ambiguous" in first else ""
         raise SceneviewsError(first + remedy) from None
 
@@ -112,7 +118,11 @@ def explained(arguments: list[str]) -> Iterator[None]:
 def _keys(arguments: list[str], wrong: str) -> list[str]:
     """The settings beside the wrong one, under the groups that were chosen."""
     defaults = plain(_compose([]))
-    chosen = [text.split(",")[0] for text in arguments if text.partition("=")[0].partition("@")[0] in {*defaults, "experiment"}]
+    chosen = [
+        text.split(",")[0]
+        for text in arguments
+        if text.partition("=")[0].partition("@")[0] in {*defaults, "experiment"}
+    ]
     try:
         config = plain(_compose(chosen))
     except HydraException:

@@ -15,8 +15,12 @@ _NAMED_FILES = 200
 
 def missing_files(missing: list[Clip], total: int) -> str:
     example = Path(missing[0].path or "").absolute()
-    text = f"{total - len(missing):,} of {total:,} audio files found: {missing[0].id} was looked for in {example.parent}"
-    doubled = next((first for first, second in zip(example.parts, example.parts[1:], strict=False) if first == second), None)
+    text = (
+        f"{total - len(missing):,} of {total:,} audio files found: {missing[0].id} was looked for in {example.parent}"
+    )
+    doubled = next(
+        (first for first, second in zip(example.parts, example.parts[1:], strict=False) if first == second), None
+    )
     if doubled:
         return f"{text}, where {doubled!r} is doubled; point dataset.root one folder higher"
     if len(missing) == total:
@@ -40,7 +44,9 @@ def spellings(corpus: Corpus, groups: Iterable[str]) -> list[str]:
             variants[" ".join(value.casefold().split())].append(value)
         for rivals in [rivals for rivals in variants.values() if len(rivals) > 1][:10]:
             places = {
-                rival: listing((clip.origin for clip, value in zip(corpus.clips, values, strict=True) if value == rival), 4)
+                rival: listing(
+                    (clip.origin for clip, value in zip(corpus.clips, values, strict=True) if value == rival), 4
+                )
                 for rival in rivals
             }
             found = " and ".join(f"{rival!r} ({where})" for rival, where in places.items())
@@ -56,7 +62,9 @@ def classes(corpus: Corpus, splits: list[Split]) -> list[str]:
     for split in splits:
         where, counts = _where(split, splits), Counter(labels[split.train])
         if not len(split.test):
-            problems.append(f"no clip is left to test on{where}; record more locations, or set splits.keep_together=none")
+            problems.append(
+                f"no clip is left to test on{where}; record more locations, or set splits.keep_together=none"
+            )
         if absent := sorted(set(labels) - set(counts)):
             problems.append(f"these classes have no training clips{where}: {listing(absent)}")
         if small := sorted(label for label, count in counts.items() if count < 2):
@@ -66,7 +74,7 @@ def classes(corpus: Corpus, splits: list[Split]) -> list[str]:
 
 def leaks(corpus: Corpus, contents: list[str], splits: list[Split]) -> list[str]:
     """Clips and locations on both sides of a split. Copies under other names count."""
-    clips, problems = corpus.clips, []
+    clips, problems = corpus.clips, list[str]()
     for split in splits:
         sides = [("test", split.train, split.test)]
         sides += [("validation", fit, held) for fit, held in split.validation if clips[held[0]].split == "validation"]
@@ -76,7 +84,9 @@ def leaks(corpus: Corpus, contents: list[str], splits: list[Split]) -> list[str]
             copies = [(trained[contents[row]], clips[row]) for row in held if contents[row] in trained]
             names = [first.id if first.id == second.id else f"{first.id} = {second.id}" for first, second in copies]
             if names:
-                (corpus.notes if corpus.official else problems).append(f"the same audio is in {where}: {listing(names)}")
+                (corpus.notes if corpus.official else problems).append(
+                    f"the same audio is in {where}: {listing(names)}"
+                )
             places = [{clips[row].groups.get(LOCATION, "") for row in rows} for rows in (train, held)]
             if shared := sorted(places[0] & places[1] - {""}):
                 problems.append(f"these locations are in {where}: {listing(shared)}; keep each on one side")

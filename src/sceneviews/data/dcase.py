@@ -61,7 +61,9 @@ class Dcase(Reader):
 
     def _read_2017(self, folders: list[Path]) -> list[Clip]:
         numbers = "1234" if self.folds else ""
-        folds = {row[0]: number for number in numbers for row in _rows(folders[0], f"evaluation_setup/fold{number}_evaluate")}
+        folds = {
+            row[0]: number for number in numbers for row in _rows(folders[0], f"evaluation_setup/fold{number}_evaluate")
+        }
         return [
             Clip(name, folder / name, label, {LOCATION: recording}, None if self.folds else split, folds.get(name))
             for folder, split in zip(folders, ("train", "test"), strict=False)

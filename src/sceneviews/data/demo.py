@@ -18,7 +18,10 @@ CITIES = ("north", "east", "south", "west")
 
 
 class Demo(Reader):
-    """Six scenes in four cities. Each has `locations` of `clips` clips, and the last third of them is the test split."""
+    """Six scenes in four cities.
+
+    Each has `locations` of `clips` clips, and the last third of them is the test split.
+    """
 
     locations: Annotated[int, Field(ge=2)] = 6
     clips: PositiveInt = 3
@@ -32,7 +35,9 @@ class Demo(Reader):
         for scene, city, location, take in product(synthesis.SCENES, CITIES, range(self.locations), range(self.clips)):
             path = folder / f"{scene}-{city}-{location}-{take}.wav"
             if not path.exists():
-                front, back = synthesis.soundscape(scene, CITIES.index(city), location, take, self.seconds, self.audio_seed)
+                front, back = synthesis.soundscape(
+                    scene, CITIES.index(city), location, take, self.seconds, self.audio_seed
+                )
                 with atomic(path) as temporary:
                     soundfile.write(temporary, (front + back).clip(-1, 1), synthesis.RATE, format="WAV")
             split = "test" if location >= self.locations * 2 // 3 else "train"

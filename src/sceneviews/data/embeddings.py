@@ -19,7 +19,7 @@ _VECTORS = ("embeddings", "embedding", "features", "vectors", "x", MIXTURE)
 
 
 class Embeddings(Reader):
-    """An `.npz` of `embeddings` (rows, dim) and one array for each manifest column, or a manifest with numbered columns."""
+    """An `.npz` of `embeddings` (rows, dim) and an array for each manifest column, or a table of numbered columns."""
 
     path: str | Path | None = None
     columns: dict[str, str | None] = field(default_factory=dict)
@@ -27,7 +27,9 @@ class Embeddings(Reader):
     def read(self) -> Corpus:
         path = required(self.path, "path", "an .npz file or a table of vectors and labels")
         corpus, vectors = self._archive(path) if path.suffix.lower() in (".npz", ".npy") else self._table(path)
-        corpus.vectors = {name: as_tensor(rows, f"the vectors of {path.name}").float() for name, rows in vectors.items()}
+        corpus.vectors = {
+            name: as_tensor(rows, f"the vectors of {path.name}").float() for name, rows in vectors.items()
+        }
         return corpus
 
     def _table(self, path: Path) -> tuple[Corpus, dict[str, np.ndarray]]:
@@ -53,17 +55,22 @@ class Embeddings(Reader):
             ) from None
         mixture = next((arrays[name] for name in _VECTORS if name in arrays), None)
         columns = {name: values for name, values in arrays.items() if values.ndim == 1}
-        roles = {}
+        roles: dict[str, int] = {}
         for role, names in ROLES.items():
             chosen = self.columns.get(role)
-            wanted = [column_name(chosen)] if chosen else [*names, f"{role}s", *["y"] * (role == "label")]
-            roles |= {role: list(columns).index(name) for name in reversed(wanted) if name in columns}
+            wanted = [column_name(chosen)] if chosen else [*names.split(), f"{role}s", *["y"] * (role == "label")]
+            if found := [name for name in wanted if name in columns]:
+                roles[role] = list(columns).index(found[0])
         if mixture is None or mixture.ndim != 2 or "label" not in roles:
-            raise SceneviewsError(f"{path.name} needs arrays 'embeddings' (rows, dim) and 'label'; it has {listing(arrays)}")
+            raise SceneviewsError(
+                f"{path.name} needs arrays 'embeddings' (rows, dim) and 'label'; it has {listing(arrays)}"
+            )
         vectors = {MIXTURE: mixture} | {stem: arrays[stem] for stem in STEMS if stem in arrays}
         uneven = [name for name, values in columns.items() if len(values) != len(mixture)]
         if uneven := uneven + [name for name, rows in vectors.items() if rows.shape != mixture.shape]:
-            raise SceneviewsError(f"{path.name}: {listing(uneven)} must match the {len(mixture)} rows of the embeddings")
+            raise SceneviewsError(
+                f"{path.name}: {listing(uneven)} must match the {len(mixture)} rows of the embeddings"
+            )
         texts = zip(*(np.char.strip(values.astype(str)).tolist() for values in columns.values()), strict=True)
         table = Table(list(columns), roles, [(number, list(row)) for number, row in enumerate(texts, 1)], ",", [])
         return corpus_of(path.name, table, None), vectors

@@ -25,7 +25,9 @@ class Folders(Reader):
         files = {path: [composed(part) for part in path.relative_to(root).parts[:-1]] for path in find_audio(root)}
         if not any(files.values()):
             raise SceneviewsError(f"{root} has no folders with audio in them; it needs one for each class")
-        levels = [column_name(level) for level in self.layout.split("/")] if self.layout else _guess(list(files.values()))
+        levels = (
+            [column_name(level) for level in self.layout.split("/")] if self.layout else _guess(list(files.values()))
+        )
         if "class" not in levels:
             raise SceneviewsError("dataset.layout needs a level named class, as in city/class")
         corpus, stray = Corpus(root.name, []), []
@@ -62,5 +64,7 @@ def _guess(paths: list[list[str]]) -> list[str]:
             "say so with dataset.layout, as in class/location or city/class"
         )
     if "split" not in levels and any(name.casefold() in SPLIT_WORDS for name in columns[0]):
-        raise SceneviewsError(f"train or test folders lie beside others ({listing(sorted(set(columns[0])))}); move those")
+        raise SceneviewsError(
+            f"train or test folders lie beside others ({listing(sorted(set(columns[0])))}); move those"
+        )
     return levels

@@ -33,7 +33,9 @@ class Litis(Reader):
             )
         clips = [Clip(path.name, path, path.stem.rstrip("0123456789").replace("_", "-")) for path in files]
         corpus = Corpus("LITIS Rouen", clips, official=True)
-        home = next((place for place in (folder.parent, folder) if all((place / name).exists() for name in _LISTS)), None)
+        home = next(
+            (place for place in (folder.parent, folder) if all((place / name).exists() for name in _LISTS)), None
+        )
         if home is not None:
             parts = _official(home, clips)
         else:
@@ -46,7 +48,9 @@ class Litis(Reader):
 
 
 def _official(home: Path, clips: list[Clip]) -> list[tuple[np.ndarray, np.ndarray]]:
-    relation, *sides = ([line.split() for line in (home / name).read_text().splitlines() if line.strip()] for name in _LISTS)
+    relation, *sides = (
+        [line.split() for line in (home / name).read_text().splitlines() if line.strip()] for name in _LISTS
+    )
     by_name = {Path(clip.id).stem: row for row, clip in enumerate(clips)}
     try:
         by_id = {float(number): by_name[Path(name).stem] for name, number in relation}

@@ -13,14 +13,15 @@ from sceneviews.tables import Table, composed, read_table
 from sceneviews.types import LOCATION, Clip, Corpus, column_name
 
 ROLES = {
-    "filename": ("filename", "path", "file", "file_name", "filepath", "file_path", "fname", "audio", "audio_path", "audio_file", "wav", "slice_file_name"),
-    "label": ("label", "scene_label", "class", "scene", "category", "class_name", "class_label", "labels", "target"),
-    "split": ("split", "set", "subset", "partition"),
-    "fold": ("fold",),
-    LOCATION: (LOCATION, "location_id", "identifier", "recording", "recording_id", "src_file"),
-    "city": ("city",),
-    "device": ("device", "source_label"),
-}  # fmt: skip
+    "filename": "filename path file file_name filepath file_path fname audio audio_path audio_file wav slice_file_name",
+    "label": "label scene_label class scene category class_name class_label labels target",
+    "split": "split set subset partition",
+    "fold": "fold",
+    LOCATION: "location location_id identifier recording recording_id src_file",
+    "city": "city",
+    "device": "device source_label",
+}
+"""The names that a role's column may have."""
 _GROUPS = (LOCATION, "city", "device")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)([.,]0+)?")
 
@@ -42,7 +43,9 @@ def read_roles(path: Path, columns: dict[str, str | None], needed: tuple[str, ..
     named = {role: (column_name(name),) for role, name in columns.items() if name is not None}
     taken = {names[0] for names in named.values()}
     # A column that was named as the label is not also the split, but one may be both the city and the location.
-    roles = {role: [name for name in names if name not in taken or role in _GROUPS] for role, names in ROLES.items()}
+    roles = {
+        role: [name for name in names.split() if name not in taken or role in _GROUPS] for role, names in ROLES.items()
+    }
     table = read_table(path, {role: names for role, names in (roles | named).items() if names}, needed)
     for role, (name,) in named.items():
         if role not in table.roles and name != "none":
@@ -112,7 +115,7 @@ class _Finder:
     def _respell(self, path: Path) -> Path:
         if path.parent not in self.listings:
             parent = path.parent if os.path.exists(path.parent) else self._respell(path.parent)
-            self.listings[path.parent] = names = defaultdict(list)
+            names = self.listings[path.parent] = defaultdict[str, list[Path]](list)
             for entry in parent.iterdir() if os.path.isdir(parent) else ():
                 names[composed(entry.name).casefold()].append(entry)
         matches = self.listings[path.parent].get(composed(path.name).casefold(), ())

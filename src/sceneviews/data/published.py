@@ -15,7 +15,9 @@ from sceneviews.errors import SceneviewsError
 from sceneviews.types import MIXTURE, Clip, Corpus
 
 URL = "https://github.com/AkanshaTyagi-06/eusipco_2022/raw/a831df5ddc5105f629de4e859783a1ec5669d3fe/View-data"
-CLASSES = "airport metro metro_station bus park public_square shopping_mall street_pedestrian tram street_traffic".split()
+CLASSES = (
+    "airport metro metro_station bus park public_square shopping_mall street_pedestrian tram street_traffic".split()
+)
 CITIES = {
     "b": "barcelona", "h": "helsinki", "l": "london", "lo": "london", "p": "paris", "pa": "paris", "s": "stockholm",
     "v": "vienna", "li": "lisbon", "ly": "lyon", "m": "milan", "pr": "prague",
@@ -51,15 +53,21 @@ class Published(Reader):
                 for label in np.unique(labels):
                     block, scene = rows[labels == label], CLASSES[label]
                     real = _count_real(block) if split == "train" else len(block)
-                    clips = [Clip(f"{split}/{city}/{scene}/{n}", None, scene, {"city": city}, split) for n in range(real)]
+                    clips = [
+                        Clip(f"{split}/{city}/{scene}/{n}", None, scene, {"city": city}, split) for n in range(real)
+                    ]
                     if official:
                         clips = [Clip(c.id, None, scene, c.groups, split) for c in official[split, city, scene]]
                     if len(clips) != real:
                         raise SceneviewsError(
-                            f"{path.name} has {real} {split} clips of {scene}, and the lists {len(clips)}; unset dataset.lists"
+                            f"{path.name} has {real} {split} clips of {scene}, and the lists {len(clips)}; "
+                            "unset dataset.lists"
                         )
                     mixed = range(real, len(block) if self.mixup_rows else real)
-                    clips += [Clip(f"mixup/{city}/{scene}/{n}", None, scene, {"city": city}, split, derived=True) for n in mixed]
+                    clips += [
+                        Clip(f"mixup/{city}/{scene}/{n}", None, scene, {"city": city}, split, derived=True)
+                        for n in mixed
+                    ]
                     corpus.clips += clips
                     blocks.append(block[: len(clips)])
         corpus.vectors = {MIXTURE: torch.from_numpy(np.concatenate(blocks)).float()}
@@ -98,12 +106,14 @@ def _read_file(path: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
 
     try:
         arrays = loadmat(path)
-        return {side: (arrays[f"{side}_data"], arrays[f"{side}_label"].ravel().astype(int)) for side in ("train", "test")}
+        return {
+            side: (arrays[f"{side}_data"], arrays[f"{side}_label"].ravel().astype(int)) for side in ("train", "test")
+        }
     except (MatReadError, OSError, KeyError, ValueError, IndexError) as error:
         raise SceneviewsError(f"{path} is damaged ({error!r}); dataset.download=true replaces it") from None
 
 
 def _count_real(block: np.ndarray) -> int:
     """A block's real clips come first, and each mixup row after them lies in their span."""
-    novelty = np.abs(np.linalg.qr(block.T.astype(np.float64), mode="r").diagonal())
+    novelty = np.abs(np.diagonal(np.linalg.qr(block.T.astype(np.float64), mode="r")))
     return int(np.flatnonzero(novelty > _DEPENDENT * novelty.max()).max(initial=0)) + 1

@@ -119,7 +119,10 @@ class _Maker:
         numbers: dict[tuple[str, str], int] = {}
         names = self.groups[unit][rows] if unit in self.groups else [""] * len(rows)
         audio = [numbers.setdefault(("audio", content), len(numbers)) for content in self.contents[rows]]
-        places = [numbers.setdefault(("unit", name), len(numbers)) if name else own for name, own in zip(names, audio, strict=True)]
+        places = [
+            numbers.setdefault(("unit", name), len(numbers)) if name else own
+            for name, own in zip(names, audio, strict=True)
+        ]
         links = coo_array((np.ones(len(rows)), (audio, places)), shape=(len(numbers) or 1,) * 2)
         units, labels = connected_components(links, directed=False)[1][audio], self.labels[rows]
 
@@ -138,7 +141,9 @@ class _Maker:
             return "clip" if self.settings.keep_together == "none" else self.settings.keep_together
         if any(self.groups.get(LOCATION, ())):
             return LOCATION
-        usable = (name for name in _COARSE_GROUPS if name in self.groups and len(set(self.groups[name][rows])) >= fewest)
+        usable = (
+            name for name in _COARSE_GROUPS if name in self.groups and len(set(self.groups[name][rows])) >= fewest
+        )
         return next(usable, "clip")
 
 

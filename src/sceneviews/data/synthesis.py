@@ -15,7 +15,9 @@ SCENES = {
 }
 
 
-def soundscape(scene: str, city: int, location: int, take: int, seconds: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def soundscape(
+    scene: str, city: int, location: int, take: int, seconds: float, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The foreground and the background of one clip."""
     resonance, slope, events = SCENES[scene]
     key = [seed, city + 1, list(SCENES).index(scene) + 1, location + 1, take + 1]
@@ -44,7 +46,9 @@ def soundscape(scene: str, city: int, location: int, take: int, seconds: float, 
         foreground[start : start + len(sound)] += 0.1 * 10 ** clip.normal(0, 0.2) * sound
 
     channel = colouring(town, 4) * 10 ** (place.normal(0, 3) / 20)
-    return np.fft.irfft(np.fft.rfft(foreground) * channel, samples), np.fft.irfft(np.fft.rfft(background) * channel, samples)
+    return np.fft.irfft(np.fft.rfft(foreground) * channel, samples), np.fft.irfft(
+        np.fft.rfft(background) * channel, samples
+    )
 
 
 def _event(kind: str, pitch: float, time: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -69,7 +69,10 @@ class Hub(Embedder):
             encoder, model_class, extractor_class = _ENCODERS[kind]
             # Named classes and plain attention, so that nothing in the folder can choose code to run.
             model, report = getattr(transformers, model_class).from_pretrained(
-                folder, dtype=self._dtype(self.precision), attn_implementation="eager" if "clap" in kind else "sdpa", output_loading_info=True
+                folder,
+                dtype=self._dtype(self.precision),
+                attn_implementation="eager" if "clap" in kind else "sdpa",
+                output_loading_info=True,
             )
             if report["missing_keys"]:
                 raise ValueError(f"its weights lack {sorted(report['missing_keys'])[0]}")
@@ -104,7 +107,9 @@ class _Encoder(nn.Module):
         return torch.stack([self.embed(window) for window in windows]).mean(0)
 
     def inputs(self, clips: torch.Tensor, **options: Any) -> torch.Tensor:
-        found = self.extractor(list(clips.cpu().numpy()), sampling_rate=self.sample_rate, return_tensors="pt", **options)
+        found = self.extractor(
+            list(clips.cpu().numpy()), sampling_rate=self.sample_rate, return_tensors="pt", **options
+        )
         features: torch.Tensor = found[self.extractor.model_input_names[0]]
         return features.to(clips.device, self.model.dtype)
 
@@ -119,7 +124,9 @@ class _Ast(_Encoder):
 
     def embed(self, clips: torch.Tensor) -> torch.Tensor:
         config, outputs = self.model.config, self.model(self.inputs(clips), output_hidden_states=True)
-        hidden: torch.Tensor = outputs.last_hidden_state if self.layer == self.depth else outputs.hidden_states[self.layer]
+        hidden: torch.Tensor = (
+            outputs.last_hidden_state if self.layer == self.depth else outputs.hidden_states[self.layer]
+        )
         bands = (config.num_mel_bins - config.patch_size) // config.frequency_stride + 1
         frames = 1 + (clips.shape[-1] - 400) // 160
         heard = max(1, (frames - config.patch_size) // config.time_stride + 1)
@@ -135,9 +142,15 @@ class _Clap(_Encoder):
 
     def embed(self, clips: torch.Tensor) -> torch.Tensor:
         # Its patches cannot be told apart by time, so a short clip is repeated to fill the window, with no padding.
-        inputs = self.inputs(clips, padding="repeat", truncation="fusion" if self.model.config.enable_fusion else "rand_trunc")
-        outputs = self.model(inputs, is_longer=clips.new_zeros((len(clips), 1), dtype=torch.bool), output_hidden_states=True)
-        hidden: torch.Tensor = outputs.last_hidden_state if self.layer == self.depth else outputs.hidden_states[self.layer]
+        inputs = self.inputs(
+            clips, padding="repeat", truncation="fusion" if self.model.config.enable_fusion else "rand_trunc"
+        )
+        outputs = self.model(
+            inputs, is_longer=clips.new_zeros((len(clips), 1), dtype=torch.bool), output_hidden_states=True
+        )
+        hidden: torch.Tensor = (
+            outputs.last_hidden_state if self.layer == self.depth else outputs.hidden_states[self.layer]
+        )
         return hidden.float().mean((2, 3))
 
 

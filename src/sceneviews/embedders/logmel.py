@@ -39,7 +39,9 @@ class Network(nn.Module):
     def forward(self, clips: torch.Tensor) -> torch.Tensor:
         shortest = _N_FFT + _HOP * max(_LAGS)
         spectra = self.spectrum(functional.pad(clips, (0, max(0, shortest - clips.shape[-1]))))
-        levels = (self.bands(spectra.real.square() + spectra.imag.square()) + 1e-6).log().contiguous()  # (clips, band, time)
+        levels = (
+            (self.bands(spectra.real.square() + spectra.imag.square()) + 1e-6).log().contiguous()
+        )  # (clips, band, time)
         ordered = levels.sort(-1).values
         low, *upper = (ordered[..., round(share * (levels.shape[-1] - 1))] for share in (0.1, 0.5, 0.9, 1))
         changes = [levels[..., lag:] - levels[..., :-lag] for lag in _LAGS]

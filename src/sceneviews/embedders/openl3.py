@@ -6,6 +6,7 @@ import math
 import warnings
 import zlib
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -80,8 +81,8 @@ def read_layers(path: Path) -> list[list[torch.Tensor]]:
     """The arrays of each layer that has any, in order: a batch norm, then convolutions and batch norms in turn."""
     import h5py
 
-    expected = [[(1,)] * 4]
-    for inputs, outputs in zip(_CHANNELS, _CHANNELS[1:], strict=False):
+    expected: list[list[tuple[int, ...]]] = [[(1,)] * 4]
+    for inputs, outputs in pairwise(_CHANNELS):
         expected += [[(3, 3, inputs, outputs), (outputs,)], [(outputs,)] * 4]
     try:
         with path.open("rb") if h5py.is_hdf5(path) else gzip.open(path) as stream:

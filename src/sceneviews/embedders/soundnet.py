@@ -117,7 +117,9 @@ class Network(nn.Module):
         clips = functional.pad(256 * clips, (32, 16 * (steps + 4) - 32 - clips.shape[-1]))
         # As images one row high, since only 2-D convolution and pooling have fast channels-last kernels.
         maps = functional.conv2d(clips.view(len(clips), 1, -1, 16).permute(0, 3, 1, 2), self.kernels[0], self.biases[0])
-        maps = functional.max_pool2d(maps.permute(0, 2, 3, 1).reshape(len(clips), 1, -1, 16).permute(0, 3, 1, 2), (1, 8))
+        maps = functional.max_pool2d(
+            maps.permute(0, 2, 3, 1).reshape(len(clips), 1, -1, 16).permute(0, 3, 1, 2), (1, 8)
+        )
         for index in range(1, 5):
             kernel = self.kernels[index]
             maps = functional.conv2d(maps.relu_(), kernel, self.biases[index], (1, 2), (0, kernel.shape[-1] // 2))

@@ -17,7 +17,10 @@ def scores(labels: np.ndarray, predicted: np.ndarray, classes: int) -> dict[str,
     """Macro accuracy is the mean recall of the classes that have test clips."""
     matrix = confusion(labels, predicted, classes)
     right, sizes = matrix.diagonal(), matrix.sum(1)
-    return {"accuracy": float(right.sum() / sizes.sum()), "macro_accuracy": float(np.mean(right[sizes > 0] / sizes[sizes > 0]))}
+    return {
+        "accuracy": float(right.sum() / sizes.sum()),
+        "macro_accuracy": float(np.mean(right[sizes > 0] / sizes[sizes > 0])),
+    }
 
 
 def spread(values: list[float]) -> float | None:

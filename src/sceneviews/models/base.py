@@ -55,7 +55,10 @@ class MultiViewModel(Component):
         validation: tuple[Sequence[Any], Any] | None = None,
         training: Training | None = None,
     ) -> Self:
-        """Row i of every view has the class `y[i]`. `validation` is held-out (views, y), for curves and early stopping."""
+        """Row i of every view has the class `y[i]`.
+
+        `validation` is held-out (views, y), for curves and early stopping.
+        """
         if len(views) < self.min_views:
             raise SceneviewsError(f"{type(self).__name__} needs at least {self.min_views} views, not {len(views)}")
         if y is None and self.needs_labels:
@@ -79,7 +82,9 @@ class MultiViewModel(Component):
         lengths = [len(view) for view in tensors] + ([] if y is None else [len(y)])
         if len(set(lengths)) > 1:
             raise SceneviewsError(f"the views and labels must have the same number of rows, not {lengths}")
-        return Rows(tensors, None if classes is None else torch.from_numpy(classes.searchsorted(np.asarray(y))).to(device))
+        return Rows(
+            tensors, None if classes is None else torch.from_numpy(classes.searchsorted(np.asarray(y))).to(device)
+        )
 
     def transform(self, views: Sequence[Any]) -> list[Any]:
         if len(views) != len(self._fitted_widths()):

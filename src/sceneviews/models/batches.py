@@ -14,8 +14,8 @@ class PairedViews(lightning.LightningDataModule):
     """Yields views (views, rows, dim) and one-hot classes (rows, classes).
 
     Every batch is full and holds every class equally, in at least two rows each. With `repair`, each view draws its own
-    rows of a class, so the pairing is new in every epoch. `dropout` zeroes inputs. A batch depends only on the seed, the
-    epoch and the step, so a resumed fit goes on as it would have, and ranks take slices of one global batch.
+    rows of a class, so the pairing is new in every epoch. `dropout` zeroes inputs. A batch depends only on the seed,
+    the epoch and the step, so a resumed fit goes on as it would have, and ranks take slices of one global batch.
     """
 
     def __init__(

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -21,9 +21,9 @@ _CURVE_ROWS = 1_024
 class DeepModel(MultiViewModel):
     """One network for each view, of which the first `shared_layers` layers are common to all.
 
-    An epoch is one pass over the rows, lengthened on small data so that the fit takes `min_steps` steps. With validation
-    data and `patience`, the fit stops after that many epochs without a gain and keeps the best. `stop_after` ends the
-    same schedule early. `scale_free` centres each view and gives it unit variance overall.
+    An epoch is one pass over the rows, lengthened on small data so that the fit takes `min_steps` steps. With
+    validation data and `patience`, the fit stops after that many epochs without a gain and keeps the best. `stop_after`
+    ends the same schedule early. `scale_free` centres each view and gives it unit variance overall.
     """
 
     n_components: PositiveInt | None = None
@@ -45,7 +45,14 @@ class DeepModel(MultiViewModel):
     stop_after: PositiveInt | None = None
     precision: Precision = "auto"
 
-    tunable = ("dropout", "learning_rate", "weight_decay", "shared_layers", "min_steps", "n_components")
+    tunable: ClassVar[tuple[str, ...]] = (
+        "dropout",
+        "learning_rate",
+        "weight_decay",
+        "shared_layers",
+        "min_steps",
+        "n_components",
+    )
 
     def __post_init__(self) -> None:
         if self.shared_layers > len(self.hidden):
@@ -76,7 +83,10 @@ class DeepModel(MultiViewModel):
         views = views.sub_(self.input_mean_.to(views)).div_(self.input_scale_.to(views))
         width = self.output_width(train.classes)
         self.weights_, self.biases_ = networks.initial_layers(
-            len(views), [views.shape[2], *self.hidden, width], self.shared_layers, torch.Generator().manual_seed(self.seed)
+            len(views),
+            [views.shape[2], *self.hidden, width],
+            self.shared_layers,
+            torch.Generator().manual_seed(self.seed),
         )
         data = PairedViews(
             views,

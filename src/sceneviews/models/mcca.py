@@ -1,6 +1,6 @@
 """Multiset CCA and its kernel form (paper 2, Eq. 2 and 3)."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -16,9 +16,9 @@ _CHUNK = 8_192
 class MCCA(MultiViewModel):
     """Maximise the sum of the views' pairwise correlations.
 
-    Solves A w = γ B w. B is block-diagonal with blocks (1 - r) XᵥᵀXᵥ + r s I, and A has those blocks and XᵤᵀXᵥ elsewhere.
-    r is `shrinkage`. s is the mean diagonal of XᵥᵀXᵥ if `scale_free`, and otherwise one, as in mvlearn and the paper.
-    With labels and `repair`, XᵤᵀXᵥ is its mean over every way of pairing rows within their classes.
+    Solves A w = γ B w. B is block-diagonal with blocks (1 - r) XᵥᵀXᵥ + r s I, and A has those blocks and XᵤᵀXᵥ
+    elsewhere. r is `shrinkage`. s is the mean diagonal of XᵥᵀXᵥ if `scale_free`, and otherwise one, as in mvlearn and
+    the paper. With labels and `repair`, XᵤᵀXᵥ is its mean over every way of pairing rows within their classes.
     `n_components` is by default one fewer than the classes, or two without labels.
     """
 
@@ -27,7 +27,7 @@ class MCCA(MultiViewModel):
     scale_free: bool = True
     repair: bool = True
 
-    tunable = ("shrinkage", "n_components")
+    tunable: ClassVar[tuple[str, ...]] = ("shrinkage", "n_components")
     min_views = 2
 
     def _fit(self, train: Rows, validation: Rows | None, training: Training) -> None:

@@ -16,8 +16,8 @@ _SPARE_OUTPUTS = 5
 class MvLDAN(DeepModel):
     """Maximise the weakest generalised eigenvalues of (B + λD, C + βI) over the networks' outputs (Eq. 14 and 17).
 
-    λ is `cross_weight`, β is `ridge` and ε is `margin`. After training, the outputs are standardised, the same problem is
-    solved once on all rows, and `n_components` unit-norm directions are kept: by default one fewer than the classes.
+    λ is `cross_weight`, β is `ridge` and ε is `margin`. After training, the outputs are standardised, the same problem
+    is solved once on all rows, and `n_components` unit-norm directions are kept: by default one fewer than the classes.
     The outputs are `width` wide, by default five more than the classes. Any number of views works; one is deep LDA.
     """
 

@@ -41,7 +41,9 @@ def _styled() -> Iterator[None]:
 
 
 @contextmanager
-def _canvas(height: float, columns: int = 1, rows: int = 1, width: float = _WIDTH) -> Iterator[tuple[Figure, list[Axes]]]:
+def _canvas(
+    height: float, columns: int = 1, rows: int = 1, width: float = _WIDTH
+) -> Iterator[tuple[Figure, list[Axes]]]:
     with _styled():
         figure = Figure((width, height), layout="constrained")
         yield figure, list(figure.subplots(rows, columns, squeeze=False).flat)
@@ -50,7 +52,9 @@ def _canvas(height: float, columns: int = 1, rows: int = 1, width: float = _WIDT
 def render(figure: Figure, kind: str) -> bytes:
     output = io.BytesIO()
     with _styled():
-        figure.savefig(output, format=kind, dpi=110, metadata={"Date": None, "Creator": None} if kind == "svg" else None)
+        figure.savefig(
+            output, format=kind, dpi=110, metadata={"Date": None, "Creator": None} if kind == "svg" else None
+        )
     return output.getvalue()
 
 
@@ -80,7 +84,11 @@ def bars(names: Sequence[str], series: Series, value_label: str, name_label: str
 
 
 def curves(
-    steps: Sequence[Any], panels: Mapping[str, Series], step_label: str, spreads: Series | None = None, joined: bool = True
+    steps: Sequence[Any],
+    panels: Mapping[str, Series],
+    step_label: str,
+    spreads: Series | None = None,
+    joined: bool = True,
 ) -> Figure:
     """A panel for each value label. A shorter series ends early. `spreads` gives error bars by series."""
     with _canvas(3.3, len(panels)) as (figure, grid):
@@ -89,7 +97,9 @@ def curves(
             for name, values in series.items():
                 number, errors = names.index(name), (spreads or {}).get(name)
                 style = _MARKERS[number] + "-" * joined
-                axes.errorbar(steps[: len(values)], values, errors, fmt=style, color=COLOURS[number], markersize=4, capsize=3)
+                axes.errorbar(
+                    steps[: len(values)], values, errors, fmt=style, color=COLOURS[number], markersize=4, capsize=3
+                )
             if all(isinstance(step, int) for step in steps):
                 axes.xaxis.set_major_locator(MaxNLocator(integer=True))
             elif all(isinstance(step, float) for step in steps) and 0 < 50 * min(steps) < max(steps):
@@ -143,8 +153,9 @@ def heat_map(
         axes.set_xticks(range(len(columns))[::every], columns[::every], rotation=90 * slanted, fontsize=size)
         axes.set(ylabel=labels[0], xlabel=labels[1])
         figure.colorbar(image, label=labels[2], fraction=0.04)
+        low, high = image.get_clim()
         for row, column in np.argwhere(np.nan_to_num(values).round(decimals) * (cell >= 0.35)):
-            colour = "white" if image.norm(values[row, column]) > 0.55 else "black"
+            colour = "white" if values[row, column] > 0.45 * low + 0.55 * high else "black"
             text = f"{values[row, column]:.{decimals}f}"
             axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=9, in_layout=False)
     return figure
@@ -158,7 +169,8 @@ def scatters(panels: Mapping[str, tuple[np.ndarray, np.ndarray]], names: Sequenc
     with _canvas(3.7 * rows + 0.22 * (1 + len(names) // columns), 2, rows) as (figure, grid):
         for axes, (title, (points, numbers)) in zip(grid, panels.items(), strict=False):
             for number, (colour, marker) in enumerate(styles):
-                axes.scatter(*points[numbers == number].T, s=13, c=colour, marker=marker, linewidths=0.7, alpha=0.75)
+                across, up = points[numbers == number].T
+                axes.scatter(across, up, s=13, c=colour, marker=marker, linewidths=0.7, alpha=0.75)
             axes.set(title=title, xlabel="t-SNE 1", ylabel="t-SNE 2", xticks=[], yticks=[])
         handles = [Line2D([], [], color=colour, marker=marker, linestyle="") for colour, marker in styles]
         figure.legend(handles, names, loc="outside lower center", ncols=columns, fontsize=9)
@@ -174,7 +186,12 @@ def spectrograms(signals: Mapping[str, np.ndarray], rate: int) -> Figure:
         for axes, (title, signal), power in zip(grid, signals.items(), powers, strict=True):
             extent = (0, len(signal) / rate, 0, rate / 2000)
             image = axes.imshow(
-                10 * np.log10(power / peak + 1e-12), "cividis", origin="lower", aspect="auto", extent=extent, clim=(-80, 0)
+                10 * np.log10(power / peak + 1e-12),
+                "cividis",
+                origin="lower",
+                aspect="auto",
+                extent=extent,
+                clim=(-80, 0),
             )
             axes.set(title=title, ylabel="Frequency (kHz)")
         grid[-1].set_xlabel("Time (s)")

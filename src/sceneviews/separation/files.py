@@ -32,7 +32,9 @@ def stem_paths(inputs: Iterable[str | Path], folder: Path) -> dict[Path, list[Pa
     return targets
 
 
-def separate_files(targets: dict[Path, list[Path]], separator: Separator, channel: int | None, device: str) -> list[str]:
+def separate_files(
+    targets: dict[Path, list[Path]], separator: Separator, channel: int | None, device: str
+) -> list[str]:
     """Write float WAV files, which cannot clip. Returns a message for each recording that could not be read."""
     place = resolve_device(device)
 
@@ -42,7 +44,10 @@ def separate_files(targets: dict[Path, list[Path]], separator: Separator, channe
             kind = "WAV" if audio.stated_frames(path) < _WAV_LIMIT_FRAMES else "RF64"
             with ExitStack() as stack:
                 temporaries = [stack.enter_context(atomic(target)) for target in targets[path]]
-                files = [stack.enter_context(soundfile.SoundFile(name, "w", rate, 1, "FLOAT", format=kind)) for name in temporaries]
+                files = [
+                    stack.enter_context(soundfile.SoundFile(name, "w", rate, 1, "FLOAT", format=kind))
+                    for name in temporaries
+                ]
                 for stems in separator.stream((block[None] for block in audio.read_blocks(path, channel)), place):
                     for file, samples in zip(files, stems[0].cpu().numpy(), strict=True):
                         file.write(samples)

@@ -48,7 +48,9 @@ class Separator(Component):
         waveforms = as_waveforms(waveforms)
         clips = waveforms.reshape(-1, waveforms.shape[-1])
         groups = clips.split(1 if clips.is_cpu else len(clips))
-        stems = map_on_cores(lambda group: torch.cat(list(self.stream([group], clips.device)), -1), groups, clips.device)
+        stems = map_on_cores(
+            lambda group: torch.cat(list(self.stream([group], clips.device)), -1), groups, clips.device
+        )
         return Stems(*(stem.reshape(waveforms.shape) for stem in torch.cat(list(stems)).unbind(1)))
 
     def stream(self, blocks: Iterable[torch.Tensor], device: torch.device) -> Iterator[torch.Tensor]:

@@ -1,20 +1,24 @@
 """Cities, devices or any other group as views (paper 2, section IV-B)."""
 
+from collections import Counter
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
 from pydantic import Field
+from torch.nn import functional
 
 from sceneviews.errors import listing
-from sceneviews.types import EmbeddingSet, column_name
+from sceneviews.linalg import class_means
+from sceneviews.types import MIXTURE, EmbeddingSet, column_name
 from sceneviews.views.base import EmbedderViews, Material, SingleView, StemViews, ViewScheme
 from sceneviews.views.nuisance import NuisanceViews
 
 MAX_GROUPS = 64
 _MAX_FILL = 4
 """No cell is filled past this many times the mean cell, so that one huge cell cannot multiply the data set."""
+_STYLE_FLOOR = 0.05
 
 
 class GroupViews(ViewScheme):
@@ -22,13 +26,15 @@ class GroupViews(ViewScheme):
 
     Each group-by-class cell is filled to the largest cell's size by mixup inside the cell (Eq. 5). A group that lacks a
     class borrows that class's rows from the other groups, so no label is invented. `sharing` is the share of further
-    rows in each view that is borrowed in the same way.
+    rows in each view that is borrowed in the same way. `restyle` adds so many copies of each row as it might have been
+    recorded elsewhere: each feature takes the offset and scale of a group drawn at random.
     """
 
     group: str = "city"
     sharing: Annotated[float, Field(ge=0, le=0.9)] = 0.5
+    restyle: Annotated[int, Field(ge=0, le=10)] = 0
 
-    tunable = ("sharing",)
+    tunable: ClassVar[tuple[str, ...]] = ("sharing", "restyle")
     repeats = True
     alike = False
 
@@ -59,12 +65,11 @@ class GroupViews(ViewScheme):
 
     def line_up(self, train: EmbeddingSet, random: np.random.Generator) -> tuple[EmbeddingSet, np.ndarray]:
         filled, size = self._fill(train, random)
+        before, after = (Counter(data.groups[self.group]) for data in (train, filled))
+        self.rows_ = {name: [before[name], after[name]] for name in sorted(before)}
+        filled, size = self._restyled(filled, random), size * (1 + self.restyle)
         names, groups = np.unique(filled.groups[self.group], return_inverse=True)
         labels, extra = filled.labels.numpy(), round(size * self.sharing / (1 - self.sharing))
-        self.rows_ = {
-            name: [int((train.groups[self.group] == name).sum()), int((groups == number).sum())]
-            for number, name in enumerate(names)
-        }
         self.empty_cells_ = 0
         blocks = []
         for label in np.unique(labels):
@@ -86,7 +91,8 @@ class GroupViews(ViewScheme):
         )
         size = int(min(sizes.max(), _MAX_FILL * sizes.mean()))
         first, second = np.concatenate(
-            [random.choice(np.flatnonzero(cells == cell), (2, max(size - held, 0))) for cell, held in enumerate(sizes)], 1
+            [random.choice(np.flatnonzero(cells == cell), (2, max(size - held, 0))) for cell, held in enumerate(sizes)],
+            1,
         )
         filled = train.take(np.concatenate([np.arange(len(train)), first]))
         share = torch.from_numpy(random.random((len(first), 1))).to(train.mixture)
@@ -94,12 +100,36 @@ class GroupViews(ViewScheme):
             rows[len(train) :].lerp_(train.streams[name][second], share)
         return replace(filled, separated=None), size
 
+    def _restyled(self, train: EmbeddingSet, random: np.random.Generator) -> EmbeddingSet:
+        if not self.restyle:
+            return train
+        groups = torch.from_numpy(np.unique(train.groups[self.group], return_inverse=True)[1])
+        offsets, scales = styles(train.mixture, train.labels, groups)
+        neutral, copies = (train.mixture - offsets[groups]) / scales[groups], [train.mixture]
+        for _ in range(self.restyle):
+            drawn = torch.from_numpy(random.integers(len(scales), size=neutral.shape))
+            copies.append(neutral * scales.gather(0, drawn) + offsets.gather(0, drawn))
+        repeated = replace(train, streams={}).take(np.tile(np.arange(len(train)), len(copies)))
+        return replace(repeated, streams={MIXTURE: torch.cat(copies)})
+
     def summary(self) -> dict[str, Any]:
         summary = super().summary()
         if self.empty_cells_:
-            note = f"{self.empty_cells_} {self.group}-by-class cells are empty; their views borrow those classes' clips."
+            note = (
+                f"{self.empty_cells_} {self.group}-by-class cells are empty; their views borrow those classes' clips."
+            )
             summary["notes"] = [*summary.get("notes", []), note]
         return summary | {"rows_before_and_after_mixup": self.rows_}
+
+
+def styles(rows: torch.Tensor, labels: torch.Tensor, groups: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each group's offset and scale (groups, dim), against what all groups give for the same mix of classes."""
+    powers, classes = torch.stack([rows, rows.square()]).double(), labels.unique(return_inverse=True)[1]
+    mixes = class_means(functional.one_hot(classes).double(), groups)
+    (mean, square), (usual, usual_square) = class_means(powers, groups), mixes @ class_means(powers, classes)
+    floor = _STYLE_FLOOR * rows.double().std(0) + torch.finfo(rows.dtype).tiny
+    own, shared = (variance.clamp_min(0).sqrt() + floor for variance in (square - mean**2, usual_square - usual**2))
+    return (mean - usual * own / shared).to(rows), (own / shared).to(rows)
 
 
 class CrossedViews(GroupViews, NuisanceViews):
@@ -114,5 +144,10 @@ class AutomaticViews(ViewScheme):
 
     def suited_to(self, material: Material) -> ViewScheme:
         groups = ("city", "site", "device", "group")
-        schemes = [*(GroupViews(name) for name in groups), EmbedderViews(), StemViews(), SingleView()]
+        schemes = [
+            *(GroupViews(name, sharing=0, restyle=2) for name in groups),
+            EmbedderViews(),
+            StemViews(),
+            SingleView(),
+        ]
         return next(scheme for scheme in schemes if not scheme.problems(material))

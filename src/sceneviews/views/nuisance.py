@@ -1,6 +1,6 @@
 """Foreground and background views by nuisance attribute projection (paper 1, Eq. 5 and 7)."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ class NuisanceViews(ViewScheme):
     basis: Literal["class_means", "pca"] = "class_means"
     stems_per_class: PositiveInt | None = None
 
-    tunable = ("background_components", "foreground_components")
+    tunable: ClassVar[tuple[str, ...]] = ("background_components", "foreground_components")
     training_streams = (MIXTURE, *STEMS)
     alike = True
 
@@ -56,7 +56,9 @@ class NuisanceViews(ViewScheme):
         return [remove(centred, self.bases_[stem]) for stem in reversed(STEMS)]
 
     def summary(self) -> dict[str, Any]:
-        counts = {f"{stem}_components": {"asked": self._asked(stem), "used": self.bases_[stem].shape[1]} for stem in STEMS}
+        counts = {
+            f"{stem}_components": {"asked": self._asked(stem), "used": self.bases_[stem].shape[1]} for stem in STEMS
+        }
         notes = [
             f"views.{key}={count['asked']} is capped at {count['used']}, the rank of that basis"
             + ("; views.basis=pca allows more." if self.basis == "class_means" else ".")

@@ -131,7 +131,7 @@ def quick_settings(source, *settings):
         found = ["dataset=embeddings", f"dataset.path={source}", "views=city"]
     else:
         found = ["dataset=manifest", f"dataset.path={source}", "features=logmel"]
-    if not any(text.startswith(("model=", "experiment=")) and not text.endswith(("mvldan", "dmcca")) for text in settings):
+    if not any(text.startswith(("model=", "experiment=")) and text[6:] not in ("mvldan", "dmcca") for text in settings):
         found += [f"model.{key}={value}" for key, value in QUICK.items()]
     return list({text.partition("=")[0]: text for text in [*found, *settings]}.values())
 

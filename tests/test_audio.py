@@ -39,7 +39,8 @@ def test_lossless_forms_give_the_plain_features(name, options):
 
 @pytest.mark.parametrize("name", ["a.ogg", "a.mp3"])
 def test_lossy_forms_load(name):
-    assert relative_error(*features(write_audio(name, CLIP), write_audio("plain.wav", CLIP))) < 0.3
+    assert relative_error(torch.cat(list(audio.read_blocks(write_audio(name, CLIP)))), CLIP) < 0.3
+    assert features(name)[0].isfinite().all()
 
 
 @pytest.mark.parametrize("count", [2, 6])

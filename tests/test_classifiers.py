@@ -40,10 +40,10 @@ def test_the_svm_is_the_same_without_a_kernel_matrix(kernel, monkeypatch, two_th
 @pytest.mark.parametrize("model", [SVM(), SVM(kernel="rbf"), KNN(), NaiveBayes(), Logistic(), MLP(steps=60), Blend(steps=60)])
 @pytest.mark.parametrize("classes", [2, 5])
 def test_probabilities_are_sound_and_scale_free(model, classes):
-    (rows,), labels = planted_views(1, classes=classes)
+    (rows,), labels = planted_views(1, classes=classes, noise=0.5)
     chances = model.fit(rows[:160], labels[:160]).predict_proba(rows[160:])
     np.testing.assert_allclose(chances.sum(1), 1)
-    assert np.mean(chances.argmax(1) == labels[160:]) > 0.85
+    assert np.mean(chances.argmax(1) == labels[160:]) > 0.9
     assert np.array_equal(model.fit(1e6 * rows[:160], labels[:160]).predict(1e6 * rows[160:]), chances.argmax(1))
 
 

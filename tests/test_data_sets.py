@@ -6,6 +6,7 @@ import pytest
 import soundfile
 
 from sceneviews import Dcase, Litis, Published
+from sceneviews.data import checks
 from sceneviews.data.dcase import FOLDERS
 from sceneviews.data.splits import Splits
 from support import read_rows, refusal, scene, train, write_audio, write_rows
@@ -38,7 +39,9 @@ def test_milan_unseen_devices_and_the_2017_folds(reference):
     assert sum(clip.split == "train" and clip.groups["city"] == "milan" for clip in paper.clips) == 1030
     assert "1,030" in paper.notes[0]
     assert values(mobile, "device", "test") - values(mobile, "device", "train") == {"s4", "s5", "s6"}
-    assert sorted(Counter(clip.fold for clip in Dcase(2017, root, folds=True).read().clips)) == ["1", "2", "3", "4"]
+    folded = Dcase(2017, root, folds=True).read()
+    assert [(len(fold.train), len(fold.test)) for fold in folded.splits] == [(3510, 1170), (3507, 1173), (3507, 1173), (3510, 1170)]
+    assert checks.leaks(folded, [clip.id for clip in folded.clips], folded.splits) == []
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,9 @@ def embedder(request, openl3_weights, soundnet_weights):
     return kind(weights, device="cpu") if weights else kind(device="cpu")
 
 
-def test_audio_stays_on_its_device_from_the_stft_to_the_embedding(embedder):
-    """A meta tensor refuses both a copy to the host and a CPU operand."""
+def test_audio_stays_on_its_device_from_the_stft_to_the_embedding(embedder, monkeypatch):
+    """A meta tensor refuses both a copy to the host and a CPU operand. Only istft, which reads its window, is left out."""
+    monkeypatch.setattr(torch, "istft", lambda spectra, *_, window, length: spectra.real.new_empty(len(spectra), length))
     stems = sceneviews.separate(torch.empty(2, 22_050, device="meta"), max_iterations=2)
     rows = embedder.clone(device="meta")(stems.foreground, 44_100)
     assert rows.is_meta and len(rows) == 2

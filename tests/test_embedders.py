@@ -25,10 +25,10 @@ def embedder(request, openl3_weights, soundnet_weights):
 
 
 def test_a_clip_does_not_depend_on_its_batch(embedder, two_threads):
-    clips = np.stack([scene(300, 0), np.zeros(RATE // 2, np.float32)])
-    together = embedder(clips, RATE)
+    clips = np.stack([scene(300, 0, rate=44_100), np.zeros(22_050, np.float32)])
+    together = embedder(clips, 44_100)
     assert together.isfinite().all()
-    assert relative_error(together[0], embedder(clips[:1], RATE)[0]) < 1e-5
+    assert relative_error(together[0], embedder(clips[:1], 44_100)[0]) < 1e-5
 
 
 def test_ten_milliseconds_give_a_full_size_embedding(embedder):

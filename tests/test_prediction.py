@@ -64,16 +64,20 @@ def test_bad_files_are_named_and_the_rest_are_labelled(run):
     assert "--overwrite" in refusal(*arguments)
 
 
-def test_adapting_to_a_site_undoes_its_colouring(manifest):
-    folder = train(manifest, "views=none", "model=none", "classifier=naive_bayes").folder
-    truth = list(PITCHES) * 30
-    for number, label in enumerate(truth):
-        write_audio(f"site/{number:02}.wav", scene(PITCHES[label], 100 + number) / 8, subtype="FLOAT")
-    assert cli("adapt", folder, "site", "--out", "adapted").status == 0
-    plain, adapted = (read_rows(cli("predict", model, "site").out) for model in (folder, "adapted"))
-    assert [row["label"] for row in adapted] == truth != [row["label"] for row in plain]
+def test_adapting_to_a_site_undoes_its_offsets_and_gains():
+    folder, arrays = train(make_embeddings(each=30), "model=mcca").folder, np.load("vectors.npz")
+    random = np.random.default_rng(1)
+    np.save("site.npy", arrays["embeddings"] * random.uniform(1, 3, 16) + random.normal(0, 9, 16))
+    assert cli("adapt", folder, "site.npy", "--out", "adapted").status == 0
+    plain, adapted = (read_rows(cli("predict", model, "site.npy").out) for model in (folder, "adapted"))
+    before, after = (np.mean([row["label"] for row in rows] == arrays["label"]) for rows in (plain, adapted))
+    assert before < 0.7 < 0.95 < after
     assert adapted[0]["adapted"] == "True" and "adapted" not in plain[0]
-    assert "at least 20" in refusal("adapt", folder, "site/00.wav", "--out", "other")
+
+
+def test_adapting_reads_audio_and_needs_enough_of_it(run, manifest):
+    assert sceneviews.load(run).adapt(manifest.parent).predict(scene(900, 99), RATE)[0].label == "cafe"
+    assert "at least 20" in refusal("adapt", run, manifest.parent / "audio/bus-lyon-0.wav", "--out", "other")
 
 
 def test_a_model_of_ready_embeddings_takes_vectors():

@@ -2,6 +2,7 @@ import json
 import re
 from pathlib import Path
 
+import hydra
 import numpy as np
 import pytest
 
@@ -62,8 +63,9 @@ def test_launchers_run_jobs_side_by_side_without_repeating_extraction(manifest, 
 
 
 def test_the_slurm_config_follows_the_trainer():
-    outcome = cli("train", "hydra/launcher=slurm", "trainer.devices=4", "--cfg", "hydra", "--package", "hydra.launcher", "--resolve")
-    assert "tasks_per_node: 4" in outcome.out and "SlurmLauncher" in outcome.out
+    with hydra.initialize_config_module("sceneviews.conf", version_base="1.3"):
+        config = hydra.compose("config", ["hydra/launcher=slurm", "trainer.devices=4"], return_hydra_config=True)
+    assert config.hydra.launcher.tasks_per_node == 4 and config.hydra.launcher._target_.endswith("SlurmLauncher")
 
 
 def wandb_records(path):

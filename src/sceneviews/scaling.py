@@ -11,7 +11,7 @@ from sceneviews.types import MIXTURE, EmbeddingSet
 
 _CONSTANT = 1e-6
 _PRIOR_CLIPS = 10
-"""A site's statistics are drawn towards the training set's as if by this many clips."""
+"""A site's variances are drawn towards the training set's as if by this many clips."""
 
 
 class Scaling(Component):
@@ -38,7 +38,10 @@ class Scaling(Component):
         for name, (mean, variance) in self.moments_.items():
             own_mean, own_variance = _moments(self._compress(site.streams[name]))
             trust = len(site) / (len(site) + _PRIOR_CLIPS)
-            copy.site_[name] = torch.stack([mean.lerp(own_mean, trust), variance.lerp(own_variance, trust)])
+            # James and Stein's factor: the share of the shift that sampling alone would not give.
+            shift = ((own_mean - mean).square() / variance).nan_to_num(0, 0).mean()
+            real = (1 - 1 / (len(site) * shift)).clamp_min(0)
+            copy.site_[name] = torch.stack([mean.lerp(own_mean, real), variance.lerp(own_variance, trust)])
         return copy
 
     def transform(self, data: EmbeddingSet, adapt: str | None = None) -> EmbeddingSet:

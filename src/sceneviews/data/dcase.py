@@ -3,10 +3,12 @@
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+import numpy as np
+
 from sceneviews.data import archives
 from sceneviews.data.base import Reader
 from sceneviews.errors import SceneviewsError
-from sceneviews.types import LOCATION, Clip, Corpus
+from sceneviews.types import LOCATION, Clip, Corpus, Split
 
 FOLDERS = {
     2017: ["TUT-acoustic-scenes-2017-development", "TUT-acoustic-scenes-2017-evaluation"],
@@ -39,7 +41,8 @@ class Dcase(Reader):
         names = FOLDERS[self.year][: 1 if self.folds else None]
         folders = [self._folder(name, names) for name in names]
         clips = self._read_2017(folders) if self.year == 2017 else self._read_urban(folders[0])
-        return Corpus(f"DCASE {self.year}", clips, notes=[UNLISTED_NOTE] * self.unlisted, official=True)
+        splits = _development_folds(folders[0], clips) if self.folds else []
+        return Corpus(f"DCASE {self.year}", clips, splits, notes=[UNLISTED_NOTE] * self.unlisted, official=True)
 
     def _folder(self, name: str, names: list[str]) -> Path:
         root = Path(self.root).expanduser().absolute()
@@ -60,12 +63,8 @@ class Dcase(Reader):
         raise SceneviewsError("\n".join(lines))
 
     def _read_2017(self, folders: list[Path]) -> list[Clip]:
-        numbers = "1234" if self.folds else ""
-        folds = {
-            row[0]: number for number in numbers for row in _rows(folders[0], f"evaluation_setup/fold{number}_evaluate")
-        }
         return [
-            Clip(name, folder / name, label, {LOCATION: recording}, None if self.folds else split, folds.get(name))
+            Clip(name, folder / name, label, {LOCATION: recording}, None if self.folds else split)
             for folder, split in zip(folders, ("train", "test"), strict=False)
             for name, label, recording, *_ in _rows(folder, "meta", 3)
         ]
@@ -77,6 +76,16 @@ class Dcase(Reader):
             listed = {row[0] for row in rows}
             rows += [(*row[:2], "train") for row in _rows(folder, "meta") if row[0] not in listed]
         return [Clip(name, folder / name, label, _groups(name), split) for name, label, split in rows]
+
+
+def _development_folds(folder: Path, clips: list[Clip]) -> list[Split]:
+    """These are no partition: a few clips are tested twice, and a few never."""
+
+    def side(name: str) -> np.ndarray:
+        listed = {row[0] for row in _rows(folder, f"evaluation_setup/{name}")}
+        return np.flatnonzero([clip.id in listed for clip in clips])
+
+    return [Split(number, side(f"fold{number}_train"), side(f"fold{number}_evaluate")) for number in "1234"]
 
 
 def _groups(name: str) -> dict[str, str]:

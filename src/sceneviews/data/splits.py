@@ -157,7 +157,10 @@ def deal(labels: np.ndarray, units: np.ndarray, shares: list[float], seed: int) 
     chosen = {}
     for unit in np.random.default_rng(seed).permutation(list(holdings)).tolist():
         held = holdings[unit].items()
+        # A part's first unit of a class is free. Any other counts half of itself, or small parts would overshoot.
+        size = sum(count**2 / totals[label] for label, count in held) / 2
         costs = {part: sum(fill[label] * count for label, count in held) for part, fill in filled.items()}
+        costs = {part: cost and cost + size / shares[part] for part, cost in costs.items()}
         chosen[unit] = part = min(costs, key=costs.__getitem__)
         for label, count in held:
             filled[part][label] += count / totals[label] / shares[part]

@@ -10,7 +10,7 @@ import torch
 
 from sceneviews.component import Component
 from sceneviews.errors import SceneviewsError
-from sceneviews.hardware import Precision, batch_size, in_batches, map_on_cores, resolve_device, resolve_precision
+from sceneviews.hardware import Precision, true_float32, batch_size, in_batches, map_on_cores, resolve_device, resolve_precision
 from sceneviews.waveforms import PIECE_SECONDS, as_waveforms, check_rate, pieces, resample
 
 _LOADING = threading.Lock()
@@ -43,8 +43,9 @@ class Embedder(Component):
 
         clips = waveforms.reshape(-1, waveforms.shape[-1])
         size = batch_size(device, _BYTES_PER_SECOND * min(clips.shape[-1] / rate, PIECE_SECONDS))
-        rows = torch.cat(list(map_on_cores(lambda batch: in_batches(average, batch, size), clips.split(size), device)))
-        return rows.view(*waveforms.shape[:-1], -1).to(waveforms.device)
+        with true_float32(device):
+            rows = list(map_on_cores(lambda batch: in_batches(average, batch, size), clips.split(size), device))
+        return torch.cat(rows).view(*waveforms.shape[:-1], -1).to(waveforms.device)
 
     def network(self) -> Any:
         """A module from (clips, samples) at its `sample_rate` to float32 (clips, dim)."""

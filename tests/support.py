@@ -84,9 +84,14 @@ def make_embeddings(path="vectors.npz", classes=4, shift=0.5, width=16, each=12,
         "label": np.array(names or [f"class {number}" for number in range(classes)])[labels],
         "city": np.array(CITIES)[cities],
         "split": np.where(takes >= each * 2 // 3, "test", "train"),
-        "location": np.array([f"{label}-{city}-{take // 2}" for label, city, take in zip(labels, cities, takes, strict=True)]),
+        "location": np.array(
+            [f"{label}-{city}-{take // 2}" for label, city, take in zip(labels, cities, takes, strict=True)]
+        ),
     }
-    np.savez(path, **{name: changes.get(name, lambda values, arrays: values)(values, arrays) for name, values in arrays.items()})
+    np.savez(
+        path,
+        **{name: changes.get(name, lambda values, arrays: values)(values, arrays) for name, values in arrays.items()},
+    )
     return Path(path).absolute()
 
 
@@ -162,7 +167,12 @@ def relative_error(found, expected):
 
 
 def _norm(random, width):
-    return [random.uniform(0.5, 1.5, width), random.normal(0, 0.1, width), random.normal(0, 0.1, width), random.uniform(0.5, 1.5, width)]
+    return [
+        random.uniform(0.5, 1.5, width),
+        random.normal(0, 0.1, width),
+        random.normal(0, 0.1, width),
+        random.uniform(0.5, 1.5, width),
+    ]
 
 
 def seeded_openl3(path):
@@ -185,10 +195,17 @@ def seeded_openl3(path):
 def seeded_soundnet(path, seed=0):
     """Random weights as users have them: a pickled dictionary inside a .npy file."""
     random, layers = np.random.default_rng(seed), {}
-    for number, (width, (inputs, outputs)) in enumerate(zip((64, 32, 16, 8, 4), pairwise((1, 16, 32, 64, 128, 256)), strict=True), 1):
-        arrays = [random.normal(0, (2 / width / inputs) ** 0.5, (width, 1, inputs, outputs)), random.normal(0, 0.1, outputs)]
+    for number, (width, (inputs, outputs)) in enumerate(
+        zip((64, 32, 16, 8, 4), pairwise((1, 16, 32, 64, 128, 256)), strict=True), 1
+    ):
+        arrays = [
+            random.normal(0, (2 / width / inputs) ** 0.5, (width, 1, inputs, outputs)),
+            random.normal(0, 0.1, outputs),
+        ]
         names = ("weights", "biases", "gamma", "beta", "mean", "var")
-        layers[f"conv{number}"] = {name: array.astype(np.float32) for name, array in zip(names, arrays + _norm(random, outputs), strict=True)}
+        layers[f"conv{number}"] = {
+            name: array.astype(np.float32) for name, array in zip(names, arrays + _norm(random, outputs), strict=True)
+        }
     np.save(path, layers)
     return path
 

@@ -46,7 +46,10 @@ def test_lossy_forms_load(name):
 @pytest.mark.parametrize("count", [2, 6])
 def test_channels_are_averaged_or_one_is_picked(count):
     channels = np.stack([scene(300 * (1 + number), number) for number in range(count)], 1)
-    many, mean, second = (write_audio(f"{number}.wav", samples, subtype="FLOAT") for number, samples in enumerate([channels, channels.mean(1), channels[:, 1]]))
+    many, mean, second = (
+        write_audio(f"{number}.wav", samples, subtype="FLOAT")
+        for number, samples in enumerate([channels, channels.mean(1), channels[:, 1]])
+    )
     assert relative_error(*features(many, mean)) < 1e-4
     assert torch.equal(features(many, channel=1)[0], features(second)[0])
     assert "no channel 6" in str(features(many, channel=6)[0])
@@ -93,12 +96,16 @@ def test_resampling_keeps_a_tone(rate):
     def tone(rate):
         return torch.sin(2 * torch.pi * 440 * torch.arange(rate).double() / rate).float()[None]
 
-    assert relative_error(waveforms.resample(tone(rate), rate, 48_000)[0, 999:47_000], tone(48_000)[0, 999:47_000]) < 1e-3
+    assert (
+        relative_error(waveforms.resample(tone(rate), rate, 48_000)[0, 999:47_000], tone(48_000)[0, 999:47_000]) < 1e-3
+    )
 
 
 def test_no_part_of_a_long_recording_is_dropped():
     parts = [scene(pitch, 0, seconds) for pitch, seconds in ((300, 30), (900, 30), (2000, 20))]
-    whole, *each = features(*(write_audio(f"{n}.wav", samples) for n, samples in enumerate([np.concatenate(parts), *parts])))
+    whole, *each = features(
+        *(write_audio(f"{n}.wav", samples) for n, samples in enumerate([np.concatenate(parts), *parts]))
+    )
     assert relative_error(whole, (3 * each[0] + 3 * each[1] + 2 * each[2]) / 8) < 1e-5
 
 

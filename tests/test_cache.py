@@ -12,7 +12,9 @@ from support import cli, edited, quick_settings, read_rows, scene, seeded_soundn
 
 # Forked from a server that has imported everything, so that a process is at work within milliseconds.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["support", "sceneviews.cli.jobs", "sceneviews.experiment", "torchaudio", "scipy.sparse.csgraph"])
+PROCESSES.set_forkserver_preload(
+    ["support", "sceneviews.cli.jobs", "sceneviews.experiment", "torchaudio", "scipy.sparse.csgraph"]
+)
 
 
 def entries(cache="cache"):
@@ -49,7 +51,11 @@ def test_other_weights_are_other_features_and_moved_ones_are_not(manifest):
 
 def test_a_file_edited_in_place_or_named_like_another_has_its_own_key(monkeypatch):
     monkeypatch.setattr("sceneviews.cache._SETTLED_NS", 0)
-    cache, first, second = Cache(Path("cache")), write_audio("a/x.wav", scene(300, 0)), write_audio("b/x.wav", scene(900, 0))
+    cache, first, second = (
+        Cache(Path("cache")),
+        write_audio("a/x.wav", scene(300, 0)),
+        write_audio("b/x.wav", scene(900, 0)),
+    )
     before, status = cache.content_key(first), first.stat()
     assert cache.content_key(second) != before
     time.sleep(0.02)
@@ -85,7 +91,9 @@ def test_a_full_disk_is_an_error_and_keeps_finished_work(manifest, monkeypatch):
 
 
 def test_extraction_resumes_after_twenty_kills(manifest):
-    rows = [read_rows(manifest)[n % 45] | {"filename": str(write_audio(f"{n}.wav", scene(300, n, 1.5)))} for n in range(135)]
+    rows = [
+        read_rows(manifest)[n % 45] | {"filename": str(write_audio(f"{n}.wav", scene(300, n, 1.5)))} for n in range(135)
+    ]
     path, chance, kept = edited(manifest, lambda _: rows), random.Random(0), {}
     for _ in range(20):
         (process := PROCESSES.Process(target=extract, args=(path, "views=stems"))).start()

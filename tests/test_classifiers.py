@@ -37,7 +37,9 @@ def test_the_svm_is_the_same_without_a_kernel_matrix(kernel, monkeypatch, two_th
     np.testing.assert_allclose(SVM(kernel=kernel).fit(ROWS, LABELS).predict_proba(ROWS), expected, atol=5e-3)
 
 
-@pytest.mark.parametrize("model", [SVM(), SVM(kernel="rbf"), KNN(), NaiveBayes(), Logistic(), MLP(steps=60), Blend(steps=60)])
+@pytest.mark.parametrize(
+    "model", [SVM(), SVM(kernel="rbf"), KNN(), NaiveBayes(), Logistic(), MLP(steps=60), Blend(steps=60)]
+)
 @pytest.mark.parametrize("classes", [2, 5])
 def test_probabilities_are_sound_and_scale_free(model, classes):
     (rows,), labels = planted_views(1, classes=classes, noise=0.5)
@@ -75,7 +77,12 @@ def test_each_fusion_is_what_its_name_says():
 )
 def test_paper_1s_table_on_its_own_embeddings(reference, classifier, expected):
     def load(*splits):
-        rows, labels = (np.concatenate([np.load(reference / f"data/dcase2017_embeddings/{kind}_{split}_mean.npy") for split in splits], 1) for kind in "xy")
+        rows, labels = (
+            np.concatenate(
+                [np.load(reference / f"data/dcase2017_embeddings/{kind}_{split}_mean.npy") for split in splits], 1
+            )
+            for kind in "xy"
+        )
         return dict(zip(("fg", "bg"), torch.tensor(rows), strict=True)), torch.tensor(labels[0])
 
     (train, labels), (test, truth) = load("train", "val"), load("test")

@@ -28,19 +28,30 @@ def test_the_official_counts(reference, year, train, test, classes):
     assert len(corpus.classes()) == classes
     (split,) = Splits().make(corpus, [str(clip.path) for clip in corpus.clips])
     (fit, held), locations = split.validation[0], corpus.groups()["location"]
-    assert not set(locations[fit]) & set(locations[held]) and not set(locations[split.train]) & set(locations[split.test])
+    assert not set(locations[fit]) & set(locations[held]) and not set(locations[split.train]) & set(
+        locations[split.test]
+    )
     assert 0.15 < len(held) / train < 0.25
 
 
 def test_milan_unseen_devices_and_the_2017_folds(reference):
     root = reference / "data/metadata"
-    official, paper, mobile = Dcase(2019, root).read(), Dcase(2019, root, unlisted=True).read(), Dcase(2020, root).read()
+    official, paper, mobile = (
+        Dcase(2019, root).read(),
+        Dcase(2019, root, unlisted=True).read(),
+        Dcase(2020, root).read(),
+    )
     assert values(official, "city", "test") - values(official, "city", "train") == {"milan"}
     assert sum(clip.split == "train" and clip.groups["city"] == "milan" for clip in paper.clips) == 1030
     assert "1,030" in paper.notes[0]
     assert values(mobile, "device", "test") - values(mobile, "device", "train") == {"s4", "s5", "s6"}
     folded = Dcase(2017, root, folds=True).read()
-    assert [(len(fold.train), len(fold.test)) for fold in folded.splits] == [(3510, 1170), (3507, 1173), (3507, 1173), (3510, 1170)]
+    assert [(len(fold.train), len(fold.test)) for fold in folded.splits] == [
+        (3510, 1170),
+        (3507, 1173),
+        (3507, 1173),
+        (3510, 1170),
+    ]
     assert checks.leaks(folded, [clip.id for clip in folded.clips], folded.splits) == []
 
 
@@ -70,7 +81,9 @@ def test_the_headline_command_on_a_dcase_shaped_folder(reference):
     for side, rows in lists.items():
         write_rows(folder / f"evaluation_setup/fold1_{side}.txt", rows, delimiter="\t")
     weights = reference / "reference/openl3/openl3_audio_seeded-v0_4_0.h5.gz"
-    metrics = train(None, "dataset=dcase2018", "views=city", "model=dmcca", f"features.weights={weights}", "model.min_steps=10").metrics
+    metrics = train(
+        None, "dataset=dcase2018", "views=city", "model=dmcca", f"features.weights={weights}", "model.min_steps=10"
+    ).metrics
     assert metrics["system"] == "OpenL3 + GroupViews + DeepMCCA + SVM" and metrics["extracted"] == len(cells)
     assert any("cells are empty" in note for note in metrics["notes"])
 
@@ -85,12 +98,17 @@ def test_litis_with_and_without_its_split_files():
     Path("data/relation_wav_examples.txt").write_text("".join(f"{name} {10 - n}\n" for n, name in enumerate(names)))
     Path("data/fold3026-matrices_Learn.txt").write_text("2.0e+00 3.0e+00 9\n1 9 10\n")
     Path("data/fold3026-matrices_Test.txt").write_text("1 10\n2 3\n")
-    assert [(split.train.tolist(), split.test.tolist()) for split in Litis().read().splits] == [([8, 7, 1], [9, 0]), ([9, 1, 0], [8, 7])]
+    assert [(split.train.tolist(), split.test.tolist()) for split in Litis().read().splits] == [
+        ([8, 7, 1], [9, 0]),
+        ([9, 1, 0], [8, 7]),
+    ]
 
 
 @pytest.mark.parametrize("lists", [False, True])
 def test_published_validation_leaks_through_neither_mixup_nor_locations(reference, lists):
-    corpus = Published(root=reference / "data", lists=reference / "data/metadata" if lists else None, mixup_rows=True).read()
+    corpus = Published(
+        root=reference / "data", lists=reference / "data/metadata" if lists else None, mixup_rows=True
+    ).read()
     (split,) = Splits().make(corpus, [clip.id for clip in corpus.clips])
     (fit, held), units = split.validation[0], corpus.groups()["location" if lists else "city"]
     assert (len(split.train), len(fit) + len(held), len(split.test)) == (7920, 6122, 2518)
@@ -98,7 +116,12 @@ def test_published_validation_leaks_through_neither_mixup_nor_locations(referenc
 
 
 def test_paper_2s_presets_give_mvlearns_results(reference):
-    metrics = train(None, "experiment=paper2_mcca", "dataset=dcase2018_soundnet", f"dataset.root={reference}/data/dcase2018_soundnet").metrics
+    metrics = train(
+        None,
+        "experiment=paper2_mcca",
+        "dataset=dcase2018_soundnet",
+        f"dataset.root={reference}/data/dcase2018_soundnet",
+    ).metrics
     np.testing.assert_allclose(metrics["folds"][0]["eigenvalues"], MVLEARN, atol=1e-6)
     assert round(100 * metrics["baseline_accuracy"], 2) == 48.37
     assert 100 * metrics["accuracy"] == pytest.approx(45.79, abs=0.2)

@@ -26,7 +26,9 @@ def embedder(request, openl3_weights, soundnet_weights):
 
 def test_audio_stays_on_its_device_from_the_stft_to_the_embedding(embedder, monkeypatch):
     """A meta tensor refuses both a copy to the host and a CPU operand. Only istft, which reads its window, is left out."""
-    monkeypatch.setattr(torch, "istft", lambda spectra, *_, window, length: spectra.real.new_empty(len(spectra), length))
+    monkeypatch.setattr(
+        torch, "istft", lambda spectra, *_, window, length: spectra.real.new_empty(len(spectra), length)
+    )
     stems = sceneviews.separate(torch.empty(2, 22_050, device="meta"), max_iterations=2)
     rows = embedder.clone(device="meta")(stems.foreground, 44_100)
     assert rows.is_meta and len(rows) == 2
@@ -63,8 +65,16 @@ def test_batches_halve_until_they_fit():
 
 def test_clips_batched_as_for_a_gpu_equal_each_alone(monkeypatch):
     extractor = sceneviews.Extractor({"logmel": sceneviews.LogMel(device="cpu")}, sceneviews.Separator(), device="cpu")
-    shapes = [(0.5, RATE, ["mixture"]), (0.3, RATE, ["mixture"]), (0.5, RATE, ["foreground"]), (0.25, 16_000, ["mixture"])] * 2
-    jobs = [Job((torch.from_numpy(scene(300, n, seconds, rate)), rate), extractor.needs(streams)) for n, (seconds, rate, streams) in enumerate(shapes)]
+    shapes = [
+        (0.5, RATE, ["mixture"]),
+        (0.3, RATE, ["mixture"]),
+        (0.5, RATE, ["foreground"]),
+        (0.25, 16_000, ["mixture"]),
+    ] * 2
+    jobs = [
+        Job((torch.from_numpy(scene(300, n, seconds, rate)), rate), extractor.needs(streams))
+        for n, (seconds, rate, streams) in enumerate(shapes)
+    ]
     alone = list(extractor.run(jobs))
     monkeypatch.setattr(extraction, "_batches", lambda pieces, samples: [list(pieces)])
     torch.testing.assert_close([found for _, found in extractor.run(jobs)], [found for _, found in alone])
@@ -86,7 +96,9 @@ def test_embeddings_on_a_gpu(embedder):
 @pytest.mark.parametrize(("kind", "settings"), [("MCCA", {}), ("KMCCA", {}), ("DeepMCCA", QUICK), ("MvLDAN", QUICK)])
 def test_models_on_a_gpu(kind, settings):
     views, labels = planted_views()
-    found, expected = (getattr(sceneviews, kind)(device=device, **settings).fit(views, labels) for device in ("cuda", "cpu"))
+    found, expected = (
+        getattr(sceneviews, kind)(device=device, **settings).fit(views, labels) for device in ("cuda", "cpu")
+    )
     assert relative_error(found.eigenvalues_, expected.eigenvalues_) < (2e-2 if settings else 1e-6)
 
 

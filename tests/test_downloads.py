@@ -54,7 +54,10 @@ def offer(server, monkeypatch, **parts):
 
 
 def test_a_rerun_fetches_only_what_is_missing(server, monkeypatch):
-    lists = {f"{FOLDER}/evaluation_setup/fold1_{side}.txt": f"audio/bus-oslo-{n}-0-a.wav\tbus" for n, side in enumerate(["train", "evaluate"])}
+    lists = {
+        f"{FOLDER}/evaluation_setup/fold1_{side}.txt": f"audio/bus-oslo-{n}-0-a.wav\tbus"
+        for n, side in enumerate(["train", "evaluate"])
+    }
     offer(server, monkeypatch, meta=lists, audio={f"{FOLDER}/audio/bus-oslo-0-0-a.wav": "sound"})
     sound = Dcase(download=True).read().clips[0].path
     Dcase(download=True).read()

@@ -48,11 +48,17 @@ def test_openl3_matches_the_original_package(reference, input_repr, precision, t
     expected = np.load(folder / "seeded_outputs.npz")
     for name, size in (("airport_2s", 6144), ("airport_300ms", 6144), ("airport_300ms", 512)):
         samples, rate = soundfile.read(folder / f"{name}.wav", always_2d=True)
-        model = sceneviews.OpenL3(folder / "openl3_audio_seeded-v0_4_0.h5.gz", input_repr, size=size, precision=precision)
-        assert relative_error(model(samples.mean(1), rate), expected[f"{name}/{input_repr}/{size}"].mean(0)) <= tolerance
+        model = sceneviews.OpenL3(
+            folder / "openl3_audio_seeded-v0_4_0.h5.gz", input_repr, size=size, precision=precision
+        )
+        assert (
+            relative_error(model(samples.mean(1), rate), expected[f"{name}/{input_repr}/{size}"].mean(0)) <= tolerance
+        )
 
 
-@pytest.mark.skipif("SCENEVIEWS_OPENL3" not in os.environ, reason="SCENEVIEWS_OPENL3 does not name the released weights")
+@pytest.mark.skipif(
+    "SCENEVIEWS_OPENL3" not in os.environ, reason="SCENEVIEWS_OPENL3 does not name the released weights"
+)
 def test_openl3_with_the_released_weights(reference):
     samples, rate = soundfile.read(reference / "reference/openl3/chirp_44k.wav", always_2d=True)
     expected = np.load(reference / "reference/openl3/chirp_44k_released_mel256_music_6144.npz")["embedding"].mean(0)
@@ -72,7 +78,9 @@ def test_openl3_equals_the_plain_network(openl3_weights):
         maps = maps.relu() if number else maps
         maps = functional.max_pool2d(maps, 2) if number in (4, 8, 12) else maps
     expected = functional.max_pool2d(maps, (4, 8)).permute(0, 2, 3, 1).flatten()
-    assert relative_error(sceneviews.OpenL3(openl3_weights, "mel128", precision="float32")(clip, 48_000), expected) < 1e-5
+    assert (
+        relative_error(sceneviews.OpenL3(openl3_weights, "mel128", precision="float32")(clip, 48_000), expected) < 1e-5
+    )
 
 
 @pytest.mark.parametrize("samples", [2_048, 30_001, 48_000])

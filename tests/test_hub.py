@@ -19,14 +19,22 @@ def small_model(kind):
     if kind == "ast":
         sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
         config = transformers.ASTConfig(**sizes, max_length=98, num_mel_bins=32)
-        return transformers.ASTForAudioClassification(config), transformers.ASTFeatureExtractor(num_mel_bins=32, max_length=98)
+        return transformers.ASTForAudioClassification(config), transformers.ASTFeatureExtractor(
+            num_mel_bins=32, max_length=98
+        )
     if kind == "whisper":
         sizes = {"d_model": 16, "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16}
-        config = transformers.WhisperConfig(**sizes, encoder_attention_heads=2, decoder_attention_heads=2, max_source_positions=50)
-        return transformers.WhisperForConditionalGeneration(config), transformers.WhisperFeatureExtractor(chunk_length=1)
+        config = transformers.WhisperConfig(
+            **sizes, encoder_attention_heads=2, decoder_attention_heads=2, max_source_positions=50
+        )
+        return transformers.WhisperForConditionalGeneration(config), transformers.WhisperFeatureExtractor(
+            chunk_length=1
+        )
     audio = {"hidden_size": 16, "patch_embeds_hidden_size": 8, "depths": [1, 1], "num_attention_heads": [1, 2]}
     text = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8, "vocab_size": 9}
-    config = transformers.ClapConfig(text_config=text, audio_config=audio | {"spec_size": 64, "num_mel_bins": 16, "window_size": 4})
+    config = transformers.ClapConfig(
+        text_config=text, audio_config=audio | {"spec_size": 64, "num_mel_bins": 16, "window_size": 4}
+    )
     extractor = transformers.ClapFeatureExtractor(16, RATE, 160, 2, frequency_max=8_000, truncation="rand_trunc")
     return transformers.ClapModel(config), extractor
 
@@ -55,7 +63,9 @@ def test_a_long_clip_is_the_mean_of_its_windows(kind):
 @torch.no_grad()
 def test_whisper_equals_its_own_encoder_on_a_full_window():
     (model, extractor), clip = saved("whisper"), scene(500, 0, 1, RATE)
-    outputs = model.model.encoder(extractor(clip, sampling_rate=RATE, return_tensors="pt").input_features, output_hidden_states=True)
+    outputs = model.model.encoder(
+        extractor(clip, sampling_rate=RATE, return_tensors="pt").input_features, output_hidden_states=True
+    )
     assert relative_error(embed("whisper", clip, layer=1), outputs.hidden_states[1][0].mean(0)) < 1e-5
     assert relative_error(embed("whisper", clip, layer=-1), outputs.last_hidden_state[0].mean(0)) < 1e-5
 

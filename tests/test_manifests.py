@@ -56,7 +56,9 @@ def test_accents_match_however_they_are_stored():
 
 
 def test_other_columns_are_mapped_by_a_setting(manifest):
-    path = edited(manifest, lambda rows: [{"Datei": row["filename"], "Szene (kurz)": row["label"]} for row in rows], "für.csv")
+    path = edited(
+        manifest, lambda rows: [{"Datei": row["filename"], "Szene (kurz)": row["label"]} for row in rows], "für.csv"
+    )
     assert "dataset.columns.label=NAME" in train_refusal(path)
     assert train(path, "dataset.columns.filename=datei", "dataset.columns.label=Szene (kurz)").metrics["accuracy"] == 1
 
@@ -111,7 +113,12 @@ def test_skipped_files_are_counted(manifest):
 
 
 def test_folds_give_a_mean_a_spread_and_a_model_for_each(manifest):
-    path = edited(manifest, lambda rows: [{"filename": row["filename"], "label": row["label"], "fold": f"{n % 3 + 1}.0"} for n, row in enumerate(rows)])
+    path = edited(
+        manifest,
+        lambda rows: [
+            {"filename": row["filename"], "label": row["label"], "fold": f"{n % 3 + 1}.0"} for n, row in enumerate(rows)
+        ],
+    )
     outcome = train(path, "features.bands=1", "model=none")
     scores = [fold["accuracy"] for fold in outcome.metrics["folds"]]
     assert [fold["name"] for fold in outcome.metrics["folds"]] == ["1", "2", "3"] and len(outcome.predictions) == 45
@@ -133,7 +140,11 @@ def test_folders(manifest, layout):
     for clip in clips:
         assert layout.format(label=clip.label, split=clip.split, **clip.groups) == layout.format(**rows[clip.path.name])
     outcome = train(None, "dataset=folders", "dataset.root=data", "features=logmel", "model=none")
-    assert outcome.metrics["accuracy"] == 1 and {row["true_label"] for row in outcome.predictions} == {"bus", "cafe", "park"}
+    assert outcome.metrics["accuracy"] == 1 and {row["true_label"] for row in outcome.predictions} == {
+        "bus",
+        "cafe",
+        "park",
+    }
     if layout == "{city}/{label}":
         assert len({row["city"] for row in outcome.predictions}) == 1
 
@@ -150,15 +161,24 @@ def test_vectors_from_a_table_with_decimal_commas():
     Path("vectors.csv").write_text("Label;f0;f1;City\nbus;0,5;-1;Oslo\npark;2;1e-1;Rome\n")
     corpus = Embeddings("vectors.csv").read()
     np.testing.assert_allclose(corpus.vectors["mixture"], [[0.5, -1], [2, 0.1]])
-    assert [(clip.label, clip.groups) for clip in corpus.clips] == [("bus", {"city": "Oslo"}), ("park", {"city": "Rome"})]
+    assert [(clip.label, clip.groups) for clip in corpus.clips] == [
+        ("bus", {"city": "Oslo"}),
+        ("park", {"city": "Rome"}),
+    ]
 
 
-@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 11), st.integers(0, 80)), min_size=6, max_size=60), st.integers(0, 9))
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(0, 11), st.integers(0, 80)), min_size=6, max_size=60),
+    st.integers(0, 9),
+)
 def test_no_split_parts_a_location_or_copies_or_leaves_a_class_untrained(rows, seed):
     clips = [Clip(str(n), None, str(label), {"location": str(place)}) for n, (label, place, _) in enumerate(rows)]
     (split,) = Splits(seed=seed).make(Corpus("", clips), [str(content) for *_, content in rows])
     values = np.array(rows)
-    for whole, (fit, held) in [(range(len(rows)), (split.train, split.test)), *((split.train, pair) for pair in split.validation)]:
+    for whole, (fit, held) in [
+        (range(len(rows)), (split.train, split.test)),
+        *((split.train, pair) for pair in split.validation),
+    ]:
         assert sorted([*fit, *held]) == list(whole)
         assert set(values[held, 0]) <= set(values[fit, 0])
         assert not any(set(values[fit, column]) & set(values[held, column]) for column in (1, 2))

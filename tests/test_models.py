@@ -15,7 +15,9 @@ from sceneviews.models.batches import PairedViews
 from support import QUICK, planted_views, relative_error
 
 MODELS = [MCCA(), KMCCA(), KMCCA(kernel="poly"), KMCCA(kernel="linear"), DeepMCCA(**QUICK), MvLDAN(**QUICK)]
-every_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__ + getattr(model, "kernel", ""))
+every_model = pytest.mark.parametrize(
+    "model", MODELS, ids=lambda model: type(model).__name__ + getattr(model, "kernel", "")
+)
 
 
 def labels_of(model, views, labels):
@@ -58,7 +60,9 @@ def test_repairing_equals_the_fit_on_every_pairing_within_classes():
 
 def test_linear_kernel_mcca_equals_mcca():
     views, _ = planted_views(rows=40, width=60)
-    found, expected = (model.fit_transform(views)[0] for model in (KMCCA(3, 0.5, False, kernel="linear", rank=50), MCCA(3, 0.5, False)))
+    found, expected = (
+        model.fit_transform(views)[0] for model in (KMCCA(3, 0.5, False, kernel="linear", rank=50), MCCA(3, 0.5, False))
+    )
     assert relative_error(np.abs(found), np.abs(expected)) < 1e-4
 
 
@@ -82,7 +86,10 @@ def test_models_find_the_classes_at_any_scale_or_offset(model):
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
 def test_a_constant_does_not_move_a_kernel_projection(kernel):
     views, _ = planted_views()
-    found = [KMCCA(kernel=kernel).fit([view[:150] + shift for view in views]).transform_view(views[1][150:] + shift, 1) for shift in (0, 50)]
+    found = [
+        KMCCA(kernel=kernel).fit([view[:150] + shift for view in views]).transform_view(views[1][150:] + shift, 1)
+        for shift in (0, 50)
+    ]
     assert relative_error(*found) < 1e-5
 
 
@@ -173,7 +180,9 @@ def test_the_networks_together_equal_each_alone():
     weights, biases = networks.initial_layers(3, [6, 5, 4, 2], 1, torch.manual_seed(0))
     inputs = torch.randn(3, 7, 6)
     for view, found in enumerate(networks.forward(inputs, weights, biases)):
-        torch.testing.assert_close(found, ((inputs[view] @ weights[0][0]).relu() @ weights[1][view]).relu() @ weights[2][view])
+        torch.testing.assert_close(
+            found, ((inputs[view] @ weights[0][0]).relu() @ weights[1][view]).relu() @ weights[2][view]
+        )
 
 
 @pytest.mark.parametrize("repair", [False, True])

@@ -9,7 +9,21 @@ import soundfile
 
 import sceneviews
 from sceneviews import SceneviewsError
-from support import PITCHES, RATE, Trap, cli, edited, make_embeddings, new_process, read_rows, refusal, scene, seeded_soundnet, train, write_audio
+from support import (
+    PITCHES,
+    RATE,
+    Trap,
+    cli,
+    edited,
+    make_embeddings,
+    new_process,
+    read_rows,
+    refusal,
+    scene,
+    seeded_soundnet,
+    train,
+    write_audio,
+)
 
 
 def test_a_moved_model_in_a_new_process_repeats_the_runs_labels(manifest):
@@ -43,7 +57,11 @@ def test_stem_views_separate_at_prediction(manifest):
 def test_a_timeline(run):
     write_audio("walk.wav", np.concatenate([scene(300, 1), scene(2100, 2), scene(900, 3, 0.6)]))
     rows = read_rows(cli("predict", run, "walk.wav", "--segment", 0.5).out)
-    assert [(row["label"], row["start"], row["end"]) for row in rows] == [("bus", "0.0", "0.5"), ("park", "0.5", "1.0"), ("cafe", "1.0", "1.6")]
+    assert [(row["label"], row["start"], row["end"]) for row in rows] == [
+        ("bus", "0.0", "0.5"),
+        ("park", "0.5", "1.0"),
+        ("cafe", "1.0", "1.6"),
+    ]
 
 
 def test_a_clip_far_from_every_class_is_unknown(run):
@@ -84,13 +102,17 @@ def test_a_model_of_ready_embeddings_takes_vectors():
     outcome = train(path := make_embeddings(), "model=mcca")
     arrays = np.load(path)
     np.save("new.npy", arrays["embeddings"][arrays["split"] == "test"])
-    assert [row["label"] for row in read_rows(cli("predict", outcome.folder, "new.npy").out)] == [row["label"] for row in outcome.predictions]
+    assert [row["label"] for row in read_rows(cli("predict", outcome.folder, "new.npy").out)] == [
+        row["label"] for row in outcome.predictions
+    ]
     soundfile.write("a.wav", scene(300, 0), RATE)
     assert "not audio" in refusal("predict", outcome.folder, "a.wav")
 
 
 def test_the_wrong_weights_are_an_error_and_moved_ones_can_be_named(manifest):
-    folder = train(manifest, "features=soundnet", f"features.weights={seeded_soundnet('sound8.npy')}", "views=none").folder
+    folder = train(
+        manifest, "features=soundnet", f"features.weights={seeded_soundnet('sound8.npy')}", "views=none"
+    ).folder
     clip = manifest.parent / "audio/bus-lyon-0.wav"
     shutil.move("sound8.npy", "moved.npy")
     assert "--weights" in refusal("predict", folder, clip)

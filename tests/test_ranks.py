@@ -21,10 +21,20 @@ class Step(ViewNetworks):
 
 def steps(rank=0, ranks=1):
     views, labels = planted_views()
-    data, found = PairedViews(torch.tensor(np.stack(views)).float(), torch.tensor(labels), 60, repair=True, dropout=0.2), []
-    for model in (sceneviews.MvLDAN(), sceneviews.MvLDAN(margin=1), sceneviews.DeepMCCA(), sceneviews.MultiInputNetwork()):
+    data, found = (
+        PairedViews(torch.tensor(np.stack(views)).float(), torch.tensor(labels), 60, repair=True, dropout=0.2),
+        [],
+    )
+    for model in (
+        sceneviews.MvLDAN(),
+        sceneviews.MvLDAN(margin=1),
+        sceneviews.DeepMCCA(),
+        sceneviews.MultiInputNetwork(),
+    ):
         model.widths_ = [12] * 3
-        model.weights_, model.biases_ = networks.initial_layers(3, [12, 16, model.output_width(4)], 1, torch.manual_seed(0))
+        model.weights_, model.biases_ = networks.initial_layers(
+            3, [12, 16, model.output_width(4)], 1, torch.manual_seed(0)
+        )
         module = Step(model, data, None, Training())
         wrapped = DistributedDataParallel(module) if ranks > 1 else module
         (loss := wrapped(*next(data.epoch(0, rank, ranks)))).backward()
@@ -52,6 +62,9 @@ def test_a_whole_run_extracts_each_clip_once_and_predicts_the_same(manifest, mon
     two = train(manifest, "device=cpu", "cache_dir=two", "trainer.devices=2", runner=new_process)
     assert two.metrics["extracted"] == 45 and entries("two") == entries("one")
     assert [row["label"] for row in two.predictions] == [row["label"] for row in one.predictions]
-    losses = [[float(row["final fit/loss"]) for row in read_rows(run.folder / "logs/metrics.csv") if row["final fit/loss"]] for run in (one, two)]
+    losses = [
+        [float(row["final fit/loss"]) for row in read_rows(run.folder / "logs/metrics.csv") if row["final fit/loss"]]
+        for run in (one, two)
+    ]
     np.testing.assert_allclose(*losses, rtol=1e-3)
     assert two.out.count("Report:") == 1

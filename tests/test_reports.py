@@ -28,7 +28,11 @@ class Page(HTMLParser):
         self.titles = re.findall(r"<h2.*?>(.*?)</h2>", self.text)
         self.feed(self.text)
         prefix = "data:image/svg+xml;base64,"
-        self.figures = [ElementTree.fromstring(base64.b64decode(found[len(prefix) :])) for found in self.addresses if found.startswith(prefix)]
+        self.figures = [
+            ElementTree.fromstring(base64.b64decode(found[len(prefix) :]))
+            for found in self.addresses
+            if found.startswith(prefix)
+        ]
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -86,7 +90,11 @@ def test_singular_values(shape):
 def test_pairs_cross_groups(same):
     labels, groups = np.arange(60) % 3, np.arange(60) // 20
     first, second = similarity.cross_group_pairs(labels, groups, same, 500)
-    assert len(first) == 500 and (groups[first] != groups[second]).all() and ((labels[first] == labels[second]) == same).all()
+    assert (
+        len(first) == 500
+        and (groups[first] != groups[second]).all()
+        and ((labels[first] == labels[second]) == same).all()
+    )
 
 
 def test_training_on_one_city_and_testing_on_the_rest():
@@ -98,21 +106,46 @@ def test_training_on_one_city_and_testing_on_the_rest():
 
 def test_paper_1s_analyses(manifest):
     folder = train(manifest).folder
-    assert Page(folder).titles[:6] == ["Systems", "Confusion matrix", "Accuracy by class", "Accuracy by city", "Training curves", "Eigenvalues"]
+    assert Page(folder).titles[:6] == [
+        "Systems",
+        "Confusion matrix",
+        "Accuracy by class",
+        "Accuracy by city",
+        "Training curves",
+        "Eigenvalues",
+    ]
     assert cli("report", folder).status == 0
     page = Page(folder)
-    for title in ("RPCA", "singular values", "against NAP", "between representations", "t-SNE by class", "t-SNE by view", "Fusions"):
+    for title in (
+        "RPCA",
+        "singular values",
+        "against NAP",
+        "between representations",
+        "t-SNE by class",
+        "t-SNE by view",
+        "Fusions",
+    ):
         assert title in " ".join(page.titles)
     assert "audio" in page.tags and all(address.startswith(("data:", "#")) for address in page.addresses)
 
 
 def test_paper_2s_analyses_with_an_unseen_city_and_labels_that_stay_text():
     names = ["=cmd()", "<b>x</b>", "$\\bad{$", "<script>alert(1)</script>"]
-    path = make_embeddings(names=names, width=4, split=lambda split, arrays: np.where(arrays["city"] == "rome", "test", split))
+    path = make_embeddings(
+        names=names, width=4, split=lambda split, arrays: np.where(arrays["city"] == "rome", "test", split)
+    )
     outcome = train(path, "model=mcca")
     assert cli("report", outcome.folder).status == 0
     page = Page(outcome.folder)
-    for title in ("Training rows", "dependency", "sufficiency", "Distances", "test on the rest", "side by side", "most confused"):
+    for title in (
+        "Training rows",
+        "dependency",
+        "sufficiency",
+        "Distances",
+        "test on the rest",
+        "side by side",
+        "most confused",
+    ):
         assert title in " ".join(page.titles)
     assert "script" not in page.tags and "<b>x" not in page.text
     assert {*names, "rome (unseen)", "lyon (seen)"} <= {text for figure in page.figures for text in figure.itertext()}
@@ -121,14 +154,17 @@ def test_paper_2s_analyses_with_an_unseen_city_and_labels_that_stay_text():
     assert "changed since" in refusal("report", outcome.folder)
 
 
-@given(st.text("=+-@ \t1a\",\n", min_size=1, max_size=6))
+@given(st.text('=+-@ \t1a",\n', min_size=1, max_size=6))
 def test_no_cell_is_a_formula(text):
     (row,) = read_rows(csv_text(["cell", "other"], [[text, -1.5]]))
     assert row["cell"] in (text, f"'{text}") and row["other"] == "-1.5"
     assert not row["cell"].lstrip().startswith(tuple("=+-@")) or set(row["cell"].lstrip()[1:]) == {"1"}
 
 
-@pytest.mark.parametrize(("name", "settings", "column"), [("duration", ["audio.seconds=0.1,0.5"], "audio.seconds"), ("ablation", ["features.bands=2"], "model")])
+@pytest.mark.parametrize(
+    ("name", "settings", "column"),
+    [("duration", ["audio.seconds=0.1,0.5"], "audio.seconds"), ("ablation", ["features.bands=2"], "model")],
+)
 def test_swept_studies(manifest, name, settings, column):
     arguments = "dataset=manifest", f"dataset.path={manifest}", "features=logmel", *settings, "output_dir=study"
     assert cli("study", name, *arguments).status == 0

@@ -19,12 +19,20 @@ def jobs():
 
 
 def test_a_sweep_extracts_once_averages_seeds_and_skips_finished_jobs(manifest):
-    settings = "views.foreground_components=0,1", "views.background_components=0,2", "seed=0,1", "model=none", "cache_dir=cache"
+    settings = (
+        "views.foreground_components=0,1",
+        "views.background_components=0,2",
+        "seed=0,1",
+        "model=none",
+        "cache_dir=cache",
+    )
     outcome = run_sweep(manifest, *settings)
     assert outcome.status == 0 and "Best by validation score" in outcome.out
     assert sorted(job["extracted"] for job in jobs()) == [0] * 7 + [45]
     rows = read_rows(Path("sweep/sweep.csv"))
-    assert [(row["views.foreground_components"], row["views.background_components"], row["runs"]) for row in rows] == [(first, second, "2") for first in "01" for second in "02"]
+    assert [(row["views.foreground_components"], row["views.background_components"], row["runs"]) for row in rows] == [
+        (first, second, "2") for first in "01" for second in "02"
+    ]
     assert Path("sweep/sweep.png").read_bytes().startswith(b"\x89PNG")
     assert run_sweep(manifest, *settings).err.count("already finished") == 8
     Path("sweep/report.html").unlink()
@@ -46,7 +54,11 @@ def test_two_failed_jobs_do_not_stop_the_others():
 def test_the_best_setting_is_the_best_on_validation_data():
     scores = [("a", 0.5, 0.9), ("a", 0.7, 0.9), ("b", 0.6, 0.1), ("b", 0.7, 0.3)]
     records = [
-        {"settings": {"k": name, "seed": str(n)}, "folder": "", "metrics": {"validation_accuracy": held, "accuracy": test, "baseline_accuracy": 0}}
+        {
+            "settings": {"k": name, "seed": str(n)},
+            "folder": "",
+            "metrics": {"validation_accuracy": held, "accuracy": test, "baseline_accuracy": 0},
+        }
         for n, (name, held, test) in enumerate(scores)
     ]
     keys, rows = sweep.tabulate(records)
@@ -55,9 +67,13 @@ def test_the_best_setting_is_the_best_on_validation_data():
     assert (best["accuracy"], best["accuracy_std"]) == pytest.approx((0.2, np.sqrt(0.02)))
 
 
-@pytest.mark.parametrize("launcher", [["hydra/launcher=parallel"], ["hydra/launcher=submitit_local", "hydra.launcher.timeout_min=5"]])
+@pytest.mark.parametrize(
+    "launcher", [["hydra/launcher=parallel"], ["hydra/launcher=submitit_local", "hydra.launcher.timeout_min=5"]]
+)
 def test_launchers_run_jobs_side_by_side_without_repeating_extraction(manifest, launcher):
-    outcome = run_sweep(manifest, "model=none", "views.foreground_components=0,1", "cache_dir=cache", *launcher, runner=new_process)
+    outcome = run_sweep(
+        manifest, "model=none", "views.foreground_components=0,1", "cache_dir=cache", *launcher, runner=new_process
+    )
     assert outcome.status == 0, outcome.err
     assert len(read_rows(Path("sweep/sweep.csv"))) == 2 and sum(job["extracted"] for job in jobs()) == 45
 
@@ -88,7 +104,14 @@ def test_each_job_is_one_finished_wandb_run_in_one_group(monkeypatch):
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     for name in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CONFIG_DIR"):
         monkeypatch.setenv(name, str(Path("wandb-home").absolute()))
-    outcome = run_sweep(make_embeddings(), "model=mcca,kmcca,dmcca", "model.n_components=3", "logger=wandb", "logger.offline=true", runner=new_process)
+    outcome = run_sweep(
+        make_embeddings(),
+        "model=mcca,kmcca,dmcca",
+        "model.n_components=3",
+        "logger=wandb",
+        "logger.offline=true",
+        runner=new_process,
+    )
     assert outcome.status == 0, outcome.err
     files = list(Path("sweep").glob("*/wandb/offline-run-*/*.wandb"))
     assert len(files) == 3

@@ -14,7 +14,19 @@ from sceneviews.bundle import Bundle, read_bundle
 from sceneviews.cli import settings
 from sceneviews.component import build, candidates
 from sceneviews.recipe import TUNED, Recipe
-from support import PROJECT, QUICK, cli, edited, make_embeddings, new_process, quick_settings, read_rows, refusal, train, train_refusal
+from support import (
+    PROJECT,
+    QUICK,
+    cli,
+    edited,
+    make_embeddings,
+    new_process,
+    quick_settings,
+    read_rows,
+    refusal,
+    train,
+    train_refusal,
+)
 
 
 def choices(group):
@@ -37,7 +49,9 @@ def specs():
 @pytest.mark.parametrize("views", choices("views"))
 def test_every_combination_runs_or_is_refused_before_extraction(manifest, specs, views):
     """Each pair of views and model is fitted once. Every classifier and fusion then goes on it, and obeys the laws."""
-    base = settings.compose(quick_settings(manifest, "features.bands=2", "features@features2=logmel", "features2.bands=1"))
+    base = settings.compose(
+        quick_settings(manifest, "features.bands=2", "features@features2=logmel", "features2.bands=1")
+    )
     outcomes = Counter()
     for model in specs["model"].values():
         config = base | {"views": specs["views"][views], "model": model}
@@ -60,7 +74,9 @@ def test_every_combination_runs_or_is_refused_before_extraction(manifest, specs,
                 expected = pipeline.probabilities(pipeline.project(test))
                 Bundle(plan.corpus.classes(), pipeline, None, {}).save(Path("model"))
                 loaded = read_bundle(Path("model")).pipeline
-                assert np.isfinite(expected).all() and np.array_equal(loaded.probabilities(loaded.project(test)), expected)
+                assert np.isfinite(expected).all() and np.array_equal(
+                    loaded.probabilities(loaded.project(test)), expected
+                )
                 alone = dataclasses.replace(test.take(np.array([4])), labels=torch.empty(0), groups={})
                 np.testing.assert_allclose(loaded.probabilities(loaded.project(alone))[0], expected[4], atol=2e-3)
                 outcomes["ran"] += 1
@@ -75,7 +91,10 @@ def test_every_other_choice_builds(group):
 
 
 def test_python_and_the_command_line_have_the_same_defaults():
-    chosen = [("features", name) for name in ("openl3", "soundnet", "logmel", "hub")] + [("separation", "rpca"), ("scaling", "root")]
+    chosen = [("features", name) for name in ("openl3", "soundnet", "logmel", "hub")] + [
+        ("separation", "rpca"),
+        ("scaling", "root"),
+    ]
     chosen += [(group, name) for group in ("model", "classifier") for name in choices(group) if "/" not in name]
     for group, name in [*chosen, ("views", "fgbg"), ("views", "city"), ("fusion", "early")]:
         spec = settings.compose([f"{group}={name}"])[group]
@@ -85,8 +104,17 @@ def test_python_and_the_command_line_have_the_same_defaults():
 def test_a_run_leaves_its_results(run, manifest):
     metrics, rows = json.loads((run / "metrics.json").read_text()), read_rows(run / "predictions.csv")
     assert metrics["accuracy"] == metrics["macro_accuracy"] == metrics["baseline_accuracy"] == 1
-    assert list(metrics["systems"]) == ["baseline", "view foreground", "view background", "early fusion", "mean fusion", "late fusion"]
-    assert [row["filename"] for row in rows] == [row["filename"] for row in read_rows(manifest) if row["split"] == "test"]
+    assert list(metrics["systems"]) == [
+        "baseline",
+        "view foreground",
+        "view background",
+        "early fusion",
+        "mean fusion",
+        "late fusion",
+    ]
+    assert [row["filename"] for row in rows] == [
+        row["filename"] for row in read_rows(manifest) if row["split"] == "test"
+    ]
     assert yaml.safe_load((run / "config.yaml").read_text())["model"]["min_steps"] == QUICK["min_steps"]
     assert "state_dict" in torch.load(run / "checkpoints/last.ckpt", weights_only=True)
     assert any(row["final fit/loss"] for row in read_rows(run / "logs/metrics.csv"))
@@ -96,7 +124,12 @@ def test_scores_agree_with_the_predictions_and_the_plain_system():
     path = make_embeddings(width=3)
     outcome, plain = train(path), train(path, "views=none", "model=none")
     for score, column in (("accuracy", "label"), ("baseline_accuracy", "baseline_label")):
-        assert 0.3 < outcome.metrics[score] == np.mean([row[column] == row["true_label"] for row in outcome.predictions]) < 1
+        assert (
+            0.3
+            < outcome.metrics[score]
+            == np.mean([row[column] == row["true_label"] for row in outcome.predictions])
+            < 1
+        )
     assert [row["baseline_label"] for row in outcome.predictions] == [row["label"] for row in plain.predictions]
 
 
@@ -104,12 +137,26 @@ def weights_of(outcome):
     return (outcome.folder / "model/tensors.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize("system", [["model=mvldan"], ["model=dmcca"], ["model=mcca"], ["model=kmcca"], ["experiment=best", "views=auto", "model.min_steps=20", "classifier.steps=20"]])
+@pytest.mark.parametrize(
+    "system",
+    [
+        ["model=mvldan"],
+        ["model=dmcca"],
+        ["model=mcca"],
+        ["model=kmcca"],
+        ["experiment=best", "views=auto", "model.min_steps=20", "classifier.steps=20"],
+    ],
+)
 def test_fitting_never_sees_test_data(system):
     def scramble(values, arrays):
-        return np.where((arrays["split"] == "test").reshape(-1, *[1] * (values.ndim - 1)), np.roll(values, 13, 0), values)
+        return np.where(
+            (arrays["split"] == "test").reshape(-1, *[1] * (values.ndim - 1)), np.roll(values, 13, 0), values
+        )
 
-    honest, scrambled = train(make_embeddings(), *system), train(make_embeddings(embeddings=scramble, label=scramble), *system)
+    honest, scrambled = (
+        train(make_embeddings(), *system),
+        train(make_embeddings(embeddings=scramble, label=scramble), *system),
+    )
     assert weights_of(honest) == weights_of(scrambled) and honest.predictions != scrambled.predictions
 
 
@@ -133,7 +180,9 @@ def test_scale_does_not_change_the_predictions(system):
 
 
 def test_a_list_is_chosen_among_on_validation_data():
-    fold = train(make_embeddings(), "views=none", "model=none", "classifier=knn", "classifier.k=[900,9]").metrics["folds"][0]
+    fold = train(make_embeddings(), "views=none", "model=none", "classifier=knn", "classifier.k=[900,9]").metrics[
+        "folds"
+    ][0]
     assert fold["chosen"] == {"classifier.k": 9}
 
 

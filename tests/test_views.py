@@ -60,7 +60,10 @@ def test_rows_line_up_by_class_and_no_label_is_invented(sharing):
 def test_crossed_views_need_no_city_at_prediction():
     scheme = CrossedViews().fit(data := stem_set())
     assert scheme.names_ == ["a/foreground", "a/background", "b/foreground", "b/background"]
-    found, expected = scheme.transform(EmbeddingSet({"mixture": data.mixture})), NuisanceViews().fit(data).transform(data)
+    found, expected = (
+        scheme.transform(EmbeddingSet({"mixture": data.mixture})),
+        NuisanceViews().fit(data).transform(data),
+    )
     assert torch.equal(torch.stack(found), torch.stack(expected * 2))
 
 

@@ -1,5 +1,5 @@
 # @package _global_
-# The strongest recipe found, for data with or without groups.
+# The strongest recipe found on validation data, for data with or without groups.
 defaults:
   - override /views: auto
   - override /model: mvldan
@@ -8,5 +8,7 @@ defaults:
 
 model:
   shared_layers: 2
+  ridge: 30.0
+  epochs: 4
 fusion:
   keep_original: true

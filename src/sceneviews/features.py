@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from sceneviews.cache import Cache
 from sceneviews.errors import AudioError, SceneviewsError
-from sceneviews.extraction import Extractor, Job, Need
+from sceneviews.extraction import Extractor, Job, Need, Vectors
 from sceneviews.storage import digest
 
 Wanted = dict[str, tuple[Path, frozenset[Need]]]
@@ -81,8 +81,7 @@ class FeatureStore:
                 elif self.cache.content_key(wanted[job.tag][0]) != job.tag:
                     outcome.failures[job.tag] = "the file changed while it was being read"
                 else:
-                    for need, vector in result.items():
-                        self.cache.put(self._shelf(need), job.tag, vector.numpy().astype("<f4").tobytes())
+                    self.save(job.tag, result)
                     outcome.computed += 1
                 claims.pop(job.tag).release()
                 bar.update()
@@ -90,6 +89,10 @@ class FeatureStore:
             for lock in claims.values():
                 lock.release()
         return deferred
+
+    def save(self, key: str, vectors: Vectors) -> None:
+        for need, vector in vectors.items():
+            self.cache.put(self._shelf(need), key, np.asarray(vector).astype("<f4").tobytes())
 
     def load(self, keys: list[str | None], need: Need) -> torch.Tensor:
         """(clips, dim), with zeros where there is no key."""

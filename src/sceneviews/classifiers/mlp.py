@@ -69,7 +69,7 @@ def _logits(rows: torch.Tensor, layers: list[torch.Tensor]) -> torch.Tensor:
 class Blend(MLP):
     """The mean probabilities of the network and of logistic regression, whose errors differ."""
 
-    penalty: PositiveFloat = 3e-4
+    penalty: PositiveFloat = 1e-3
 
     tunable = (*MLP.tunable, "penalty")
 

@@ -54,7 +54,7 @@ class Logistic(Classifier):
     v is the features' total variance, so that one value suits any scale, width and number of rows.
     """
 
-    penalty: PositiveFloat = 3e-4
+    penalty: PositiveFloat = 1e-3
 
     tunable = ("penalty",)
 

@@ -10,7 +10,15 @@ import torch
 
 from sceneviews.component import Component
 from sceneviews.errors import SceneviewsError
-from sceneviews.hardware import Precision, true_float32, batch_size, in_batches, map_on_cores, resolve_device, resolve_precision
+from sceneviews.hardware import (
+    Precision,
+    true_float32,
+    batch_size,
+    in_batches,
+    map_on_cores,
+    resolve_device,
+    resolve_precision,
+)
 from sceneviews.waveforms import PIECE_SECONDS, as_waveforms, check_rate, pieces, resample
 
 _LOADING = threading.Lock()

@@ -145,7 +145,7 @@ class AutomaticViews(ViewScheme):
     def suited_to(self, material: Material) -> ViewScheme:
         groups = ("city", "site", "device", "group")
         schemes = [
-            *(GroupViews(name, sharing=0, restyle=2) for name in groups),
+            *(GroupViews(name, sharing=0, restyle=1) for name in groups),
             EmbedderViews(),
             StemViews(),
             SingleView(),

@@ -11,7 +11,7 @@ from benchmarks.inputs import published, wide
 from benchmarks.measure import peak_megabytes, timed
 
 Facts = dict[str, Any]
-EPOCHS = 10
+EPOCHS = 30
 _CLOSED_FORM = ("MCCA", "KMCCA")
 _WIDTHS = (256, 256, 128, 9)
 

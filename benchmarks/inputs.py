@@ -60,7 +60,7 @@ def published(count: int = 6, times: int = 1) -> tuple[list[np.ndarray], np.ndar
     for number in range(count):
         rows = np.tile(files[number % 6]["train_data"].astype(float), (times, 1))
         if number >= 6 or times > 1:
-            rows[labels.argsort()] = rows[(labels + random.random(len(labels))).argsort()]
+            rows[labels.argsort(kind="stable")] = rows[(labels + random.random(len(labels))).argsort()]
             rows += random.normal(0, 0.02, rows.shape)
         views.append(rows)
     tests, truth = (
@@ -75,7 +75,7 @@ def wide(train: int, test: int) -> tuple[np.ndarray, np.ndarray]:
     (views, labels, tests, truth), random = published(), np.random.default_rng(0)
     first, second = random.integers(6 * len(labels), size=train), random.integers(len(tests), size=test)
     rows = np.vstack([np.vstack(views)[first], tests[second]]).astype(np.float32)
-    rows = (rows - rows.mean(0)) / rows.std(0) @ random.standard_normal((256, 6144), np.float32)
+    rows = (rows - rows.mean(0)) / rows.std(0).clip(1e-6) @ random.standard_normal((256, 6144), np.float32)
     rows += 4 * random.standard_normal(rows.shape, np.float32)
     return np.maximum(rows, 0, out=rows), np.hstack([np.tile(labels, 6)[first], truth[second]]).astype(int)
 

@@ -25,7 +25,10 @@ def embedder(request, openl3_weights, soundnet_weights):
 
 
 def test_audio_stays_on_its_device_from_the_stft_to_the_embedding(embedder, monkeypatch):
-    """A meta tensor refuses both a copy to the host and a CPU operand. Only istft, which reads its window, is left out."""
+    """A meta tensor refuses both a copy to the host and a CPU operand.
+
+    Only istft, which reads its window, is left out.
+    """
     monkeypatch.setattr(
         torch, "istft", lambda spectra, *_, window, length: spectra.real.new_empty(len(spectra), length)
     )

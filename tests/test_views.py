@@ -8,7 +8,10 @@ from sceneviews.views.groups import styles
 
 
 def stem_set():
-    """The background's class means differ along axis 0 and the foreground's along axis 1. Axis 2 varies within classes."""
+    """The background's class means differ along axis 0 and the foreground's along axis 1.
+
+    Axis 2 varies within classes.
+    """
     torch.manual_seed(0)
     labels, axes = torch.arange(90) % 3, torch.eye(8)
     noise = 9 * (torch.arange(90) % 2)[:, None] * axes[2] + 1e-2 * torch.randn(90, 8)

@@ -43,6 +43,11 @@ def resolve_precision(precision: Precision, device: torch.device) -> torch.dtype
     return torch.bfloat16 if native else torch.float32
 
 
+def layer_precision(precision: Precision, device: torch.device, weights: int) -> torch.dtype:
+    """For training a layer. Only from a million weights do its products outweigh the casts to bfloat16."""
+    return resolve_precision(precision, device) if weights >= 1_000_000 else torch.float32
+
+
 def true_float32(device: torch.device) -> AbstractContextManager[None]:
     """By default cuDNN rounds float32 to ten bits, and that noise would fill the empty bands of upsampled audio."""
     return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if device.type == "cuda" else nullcontext()

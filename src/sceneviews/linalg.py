@@ -13,6 +13,7 @@ Operator = Callable[[torch.Tensor], torch.Tensor]
 _RANK_TOLERANCE = 1e-6
 _RESIDUAL = 1e-7
 _SMALL_PROBLEM = 300
+_FIRST_STEPS = 8
 
 
 def as_tensor(values: Any, what: str) -> torch.Tensor:
@@ -50,9 +51,21 @@ def class_means(rows: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return members @ rows / members.sum(1, keepdim=True)
 
 
+def column_moments(rows: torch.Tensor) -> torch.Tensor:
+    """The columns' means and variances, (2, dim). In slices, since torch's own `var` is slow down columns."""
+    mean = rows.mean(0)
+    squares = torch.stack([(part - mean).square_().sum(0) for part in rows.split(256)])
+    return torch.stack([mean, squares.sum(0) / len(rows)])
+
+
 def total_variance(rows: torch.Tensor) -> float:
     """The sum of the columns' variances, or one if there is none: the unit of scale-free settings."""
-    return float(rows.var(0, correction=0).sum()) or 1.0
+    return float(column_moments(rows)[1].sum()) or 1.0
+
+
+def step_scale(width: int) -> float:
+    """Adam moves every weight about equally far, so a step changes a wide layer's outputs more. This offsets that."""
+    return min(1.0, (256 / width) ** 0.5)
 
 
 def squared_distances(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
@@ -118,18 +131,21 @@ def _block_lanczos(multiply: Operator, size: int, count: int, like: torch.Tensor
         return torch.randn(size, count, generator=generator).to(like)
 
     basis = images = like.new_empty(0, size)  # One vector a row, so that appending copies no strides.
-    block, check_at = noise(), 6
-    while size > _SMALL_PROBLEM and len(basis) + count < size // 2:
-        # The trace of noise keeps the block independent once the basis holds an invariant subspace.
-        block = block + 1e-12 * block.norm() / size * noise()
-        for _ in range(2):
-            block = torch.linalg.qr(block - basis.T @ (basis @ block)).Q
-        basis, block = torch.cat([basis, block.T]), multiply(block)
-        images = torch.cat([images, block.T])
-        if len(basis) >= check_at * count:
-            check_at += 1 + check_at // 3
-            values, weights = _largest(basis @ images.T, count)
-            found = basis.T @ weights
-            if (images.T @ weights - found * values).norm() <= _RESIDUAL * values.norm():
-                return values, found
+    block, steps = noise(), _FIRST_STEPS
+    while size > _SMALL_PROBLEM and len(basis) + steps * count < size // 2:
+        known = len(basis)
+        basis, images = (torch.cat([rows, like.new_empty(steps * count, size)]) for rows in (basis, images))
+        for start in range(known, len(basis), count):
+            # The trace of noise keeps the block independent once the basis holds an invariant subspace.
+            block = block + 1e-12 * block.norm() / size * noise()
+            for _ in range(2):
+                block = torch.linalg.qr(block - (block.T @ basis[:start].T @ basis[:start]).T).Q
+            basis[start : start + count] = block.T
+            block = multiply(block)
+            images[start : start + count] = block.T
+        values, weights = _largest(basis @ images.T, count)
+        found = weights.T @ basis
+        if (weights.T @ images - values[:, None] * found).norm() <= _RESIDUAL * values.norm():
+            return values, found.T
+        steps = 1 + len(basis) // count // 3
     return _largest(multiply(torch.eye(size).to(like)), count)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from sceneviews.component import Component
+from sceneviews.linalg import column_moments
 from sceneviews.types import MIXTURE, EmbeddingSet
 
 _CONSTANT = 1e-6
@@ -26,7 +27,7 @@ class Scaling(Component):
     def fit(self, train: EmbeddingSet, streams: tuple[str, ...] = (MIXTURE,)) -> Self:
         """Streams that are not named, such as NAP's stems, are scaled like the mixture, to stay in its space."""
         self.rooted_ = (train.mixture.amin(0) >= 0) & self.root
-        self.moments_ = {name: _moments(self._compress(train.streams[name])) for name in streams}
+        self.moments_ = {name: column_moments(self._compress(train.streams[name])) for name in streams}
         self.site_: dict[str, torch.Tensor] = {}
         return self
 
@@ -36,7 +37,7 @@ class Scaling(Component):
         vars(copy).update(vars(self))
         copy.site_ = {}
         for name, (mean, variance) in self.moments_.items():
-            own_mean, own_variance = _moments(self._compress(site.streams[name]))
+            own_mean, own_variance = column_moments(self._compress(site.streams[name]))
             trust = len(site) / (len(site) + _PRIOR_CLIPS)
             # James and Stein's factor: the share of the shift that sampling alone would not give.
             shift = ((own_mean - mean).square() / variance).nan_to_num(0, 0).mean()
@@ -68,8 +69,3 @@ class Scaling(Component):
         varies = trained[1].sqrt() > _CONSTANT * trained[0].abs()
         standard = (rows - mean).mul_(torch.where(varies, variance.rsqrt(), 0))
         return standard if self.standardise else standard * trained[1].sqrt() + trained[0]
-
-
-def _moments(rows: torch.Tensor) -> torch.Tensor:
-    mean = rows.mean(0)
-    return torch.stack([mean, (rows - mean).square_().mean(0)])

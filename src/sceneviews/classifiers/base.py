@@ -9,7 +9,7 @@ from sceneviews.component import Component
 from sceneviews.errors import SceneviewsError
 from sceneviews.linalg import as_tensor
 
-_CHUNK = 1_024
+_CHUNK = 512
 
 
 class Classifier(Component):
@@ -22,7 +22,7 @@ class Classifier(Component):
             raise SceneviewsError("a classifier needs features (rows, dim), a label for each row, and two classes")
         self.classes_ = classes.tolist()
         self.mean_ = rows.mean(0)
-        self._fit(rows - self.mean_, torch.from_numpy(labels))
+        self._fit(rows, torch.from_numpy(labels))
         return self
 
     def predict_proba(self, rows: Any) -> np.ndarray:
@@ -37,8 +37,9 @@ class Classifier(Component):
         return float(np.mean(self.predict(rows) == np.asarray(y)))
 
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
-        """Rows are centred, and labels count from zero."""
+        """Labels count from zero. The rows are the caller's, and not yet centred on `mean_`."""
         raise NotImplementedError
 
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
+        """Of centred rows."""
         raise NotImplementedError

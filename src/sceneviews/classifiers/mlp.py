@@ -9,15 +9,15 @@ from torch.nn import functional
 from sceneviews.classifiers.base import Classifier
 from sceneviews.classifiers.simple import Logistic
 from sceneviews.component import Fraction, Seed
-from sceneviews.hardware import resolve_device
-from sceneviews.linalg import total_variance
+from sceneviews.hardware import layer_precision, resolve_device
+from sceneviews.linalg import step_scale, total_variance
 
 _BATCH = 256
 _WEIGHT_DECAY = 1e-2
 
 
 class MLP(Classifier):
-    """Trained by AdamW for `steps` batches.
+    """Trained by AdamW for `steps` batches, at a rate that is lowered for inputs wider than 256.
 
     Each row is mixed with up to the share `mixup` of another, label and all.
     """
@@ -36,25 +36,26 @@ class MLP(Classifier):
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
         device, (count, width) = resolve_device(self.device), rows.shape
         self.scale_ = (total_variance(rows) / width) ** 0.5
-        inputs, targets = (rows / self.scale_).float().to(device), functional.one_hot(labels).float().to(device)
+        dtype = layer_precision("auto", device, width * self.hidden)
+        inputs = (rows - self.mean_).div_(self.scale_).to(device, dtype)
+        targets = functional.one_hot(labels).float().to(device)
         random = torch.Generator().manual_seed(self.seed)
         layers = []
         for fan_in, fan_out in ((width, self.hidden), (self.hidden, targets.shape[1])):
             layers += [(2 * torch.rand(fan_out, fan_in, generator=random) - 1) / fan_in**0.5, torch.zeros(fan_out)]
         layers = [layer.to(device).requires_grad_() for layer in layers]
         optimiser = torch.optim.AdamW(layers, weight_decay=_WEIGHT_DECAY, fused=True)
-        size = min(count, _BATCH)
+        size, rate = min(count, _BATCH), self.learning_rate * step_scale(width)
         draws = torch.randint(count, (self.steps, size), generator=random).to(device)
         shares = self.mixup * torch.rand(self.steps, size, 1, generator=random).to(device)
-        masks = torch.empty(8 * size, width).bernoulli_(1 - self.dropout, generator=random).to(device) / (
-            1 - self.dropout
-        )
+        kept = 1 - self.dropout
+        masks = torch.empty(8 * size, width).bernoulli_(kept, generator=random).div_(kept).to(inputs)
         for step, (chosen, share) in enumerate(zip(draws, shares, strict=True)):
-            optimiser.param_groups[0]["lr"] = self.learning_rate * min(10 * (step + 1), self.steps - step) / self.steps
-            batch, wanted = (part.lerp(part.roll(1, 0), share) for part in (inputs[chosen], targets[chosen]))
+            optimiser.param_groups[0]["lr"] = rate * min(10 * (step + 1), self.steps - step) / self.steps
+            batch, wanted = (_mixed(part.index_select(0, chosen), share) for part in (inputs, targets))
             start = step * 37 % (7 * size)
             optimiser.zero_grad()
-            functional.cross_entropy(_logits(batch * masks[start : start + size], layers), wanted).backward()
+            functional.cross_entropy(_logits(batch.mul_(masks[start : start + size]), layers), wanted).backward()
             optimiser.step()
         self.layers_ = [layer.detach().cpu() for layer in layers]
 
@@ -63,7 +64,12 @@ class MLP(Classifier):
 
 
 def _logits(rows: torch.Tensor, layers: list[torch.Tensor]) -> torch.Tensor:
-    return functional.linear(functional.linear(rows, *layers[:2]).relu_(), *layers[2:])
+    hidden = functional.linear(rows, *(layer.to(rows.dtype) for layer in layers[:2]))
+    return functional.linear(hidden.float().relu(), *layers[2:])
+
+
+def _mixed(rows: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+    return rows.lerp_(rows.roll(1, 0), shares.to(rows.dtype))
 
 
 class Blend(MLP):
@@ -75,7 +81,7 @@ class Blend(MLP):
 
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
         super()._fit(rows, labels)
-        self.logistic_ = Logistic(self.penalty).fit(rows, labels)
+        self.logistic_ = Logistic(self.penalty).fit(rows - self.mean_, labels)
 
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
         return (super()._probabilities(rows) + torch.from_numpy(self.logistic_.predict_proba(rows))) / 2

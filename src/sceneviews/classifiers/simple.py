@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch.nn import functional
 
 from sceneviews.classifiers.base import Classifier
-from sceneviews.linalg import class_means, product, total_variance
+from sceneviews.linalg import column_moments, product, total_variance
 
 
 class KNN(Classifier):
@@ -20,8 +20,8 @@ class KNN(Classifier):
     tunable = ("k", "metric")
 
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
-        self.rows_, self.labels_ = self._prepare(rows), labels
-        self.offsets_ = self.rows_.square().sum(1) / 2 * (self.metric == "euclidean")
+        self.rows_, self.labels_ = self._prepare(rows - self.mean_), labels
+        self.offsets_ = self.rows_.norm(dim=1).square() / 2 * (self.metric == "euclidean")
 
     def _prepare(self, rows: torch.Tensor) -> torch.Tensor:
         return functional.normalize(rows + self.mean_, eps=1e-30) if self.metric == "cosine" else rows
@@ -36,16 +36,17 @@ class NaiveBayes(Classifier):
     """Gaussian naive Bayes, with scikit-learn's smoothing of the variances."""
 
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
-        rows = rows.double()
-        self.centres_ = class_means(rows, labels)
-        floor = 1e-9 * (float(rows.var(0, correction=0).max()) or 1)
-        self.variances_ = class_means((rows - self.centres_[labels]).square_(), labels) + floor
-        self.offsets_ = labels.bincount().double().log() - self.variances_.log().sum(1) / 2
+        parts = (rows[labels == label].sub_(self.mean_) for label in range(len(self.classes_)))
+        centres, variances = torch.stack([column_moments(part) for part in parts], 1).double()
+        priors = labels.bincount().double() / len(labels)
+        variances += 1e-9 * (float((priors @ (variances + centres.square())).max()) or 1)
+        self.linear_, self.quadratic_ = centres / variances, -0.5 / variances
+        self.offsets_ = priors.log() - (variances.log() + centres * self.linear_).sum(1) / 2
 
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
-        pairs = zip(self.centres_, self.variances_, strict=True)
-        distances = torch.stack([(rows - centre).square_() @ (1 / variance) for centre, variance in pairs], 1)
-        return (self.offsets_ - distances / 2).softmax(1)
+        rows = rows.double()
+        linear = self.linear_ @ rows.T
+        return ((linear + self.quadratic_ @ rows.square_().T).T + self.offsets_).softmax(1)
 
 
 class Logistic(Classifier):
@@ -65,7 +66,7 @@ class Logistic(Classifier):
         scale = total_variance(rows) ** 0.5
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted = LogisticRegression(C=1 / self.penalty / len(rows), max_iter=300)
-            fitted.fit((rows / scale).numpy(), labels.numpy())
+            fitted.fit((rows - self.mean_).div_(scale).numpy(), labels.numpy())
         # With two classes scikit-learn keeps only the second's logit.
         missing = len(self.classes_) - len(fitted.coef_)
         self.weights_ = functional.pad(torch.tensor(fitted.coef_).to(rows).T / scale, (missing, 0))

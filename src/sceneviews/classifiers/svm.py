@@ -34,8 +34,9 @@ class SVM(Classifier):
 
         self.variance_ = total_variance(rows)
         penalty = self.C or self.relative_c / (self.variance_ if self.kernel == "linear" else 1)
-        members = [torch.where(labels == label)[0] for label in range(len(self.classes_))]
-        parts = [rows[chosen] for chosen in members]
+        labels, order = labels.sort(stable=True)
+        rows, sizes = rows[order].sub_(self.mean_), labels.bincount().tolist()
+        members, parts = torch.arange(len(rows)).split(sizes), rows.split(sizes)
         own = [self._kernel(part, part) if len(part) < _MAX_KERNEL_ROWS else part[:0] for part in parts]
 
         def solve(pair: tuple[int, int]) -> tuple[torch.Tensor, torch.Tensor, float]:
@@ -53,15 +54,18 @@ class SVM(Classifier):
 
         solutions = list(map_on_cores(solve, combinations(range(len(parts)), 2), rows.device))
         self.intercepts_ = rows.new_tensor([intercept for _, _, intercept in solutions])
+        support, duals = (torch.cat([solution[field] for solution in solutions]) for field in (0, 1))
+        pairs = torch.repeat_interleave(torch.tensor([len(dual) for _, dual, _ in solutions]))
         if self.kernel == "linear":
-            self.weights_ = torch.stack([dual @ rows[support] for support, dual, _ in solutions])
-            return
-        used, places = torch.cat([support for support, _, _ in solutions]).unique(return_inverse=True)
-        self.support_, self.places_ = rows[used], places
-        self.duals_ = torch.cat([dual for _, dual, _ in solutions])
-        self.pairs_ = torch.arange(len(solutions)).repeat_interleave(
-            torch.tensor([len(dual) for _, dual, _ in solutions])
-        )
+            self.weights_ = self._combine(torch.stack([pairs, support]), duals, rows)
+        else:
+            used, places = support.unique(return_inverse=True)
+            self.support_, self.places_, self.duals_ = rows[used], torch.stack([pairs, places]), duals
+
+    def _combine(self, places: torch.Tensor, duals: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        """For each pair of classes, the sum of its rows weighted by their dual coefficients."""
+        shape = len(self.intercepts_), len(rows)
+        return torch.sparse_coo_tensor(places, duals, shape, check_invariants=True) @ rows
 
     def _kernel(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
         if self.kernel == "linear":
@@ -71,11 +75,7 @@ class SVM(Classifier):
     def _decisions(self, rows: torch.Tensor) -> torch.Tensor:
         if self.kernel == "linear":
             return rows @ self.weights_.T + self.intercepts_
-        shape = len(self.intercepts_), len(self.support_)
-        duals = torch.sparse_coo_tensor(
-            torch.stack([self.pairs_, self.places_]), self.duals_, shape, check_invariants=True
-        )
-        return (duals @ self._kernel(self.support_, rows)).T + self.intercepts_
+        return self._combine(self.places_, self.duals_, self._kernel(self.support_, rows)).T + self.intercepts_
 
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
         count = len(self.classes_)

@@ -23,7 +23,8 @@ class DeepModel(MultiViewModel):
 
     An epoch is one pass over the rows, lengthened on small data so that the fit takes `min_steps` steps. With
     validation data and `patience`, the fit stops after that many epochs without a gain and keeps the best. `stop_after`
-    ends the same schedule early. `scale_free` centres each view and gives it unit variance overall.
+    ends the same schedule early. `scale_free` centres each view and gives it unit variance overall, and lowers the
+    learning rate for views wider than 256.
     """
 
     n_components: PositiveInt | None = None

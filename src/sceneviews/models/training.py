@@ -13,8 +13,8 @@ from lightning_fabric.plugins.environments import LightningEnvironment
 from torch import nn
 
 from sceneviews.errors import SceneviewsError
-from sceneviews.hardware import resolve_precision
-from sceneviews.linalg import class_means
+from sceneviews.hardware import layer_precision
+from sceneviews.linalg import class_means, step_scale
 from sceneviews.models import networks
 from sceneviews.models.base import Training
 from sceneviews.models.batches import Batch, PairedViews
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 for _name in ("pytorch_lightning", "lightning_fabric", "lightning.pytorch", "lightning.fabric"):
     logging.getLogger(_name).setLevel(logging.ERROR)
 
-_WIDE_LAYER = 1_000_000
-"""From this many weights a view, the first layer's products outweigh the casts to bfloat16."""
 _CURVE_ROWS = 512
 
 
@@ -39,8 +37,7 @@ class ViewNetworks(lightning.LightningModule):
         super().__init__()
         self.settings, self.data, self.validation, self.options = model, data, validation, training
         self.weights, self.biases = nn.ParameterList(model.weights_), nn.ParameterList(model.biases_)
-        wide = model.weights_[0][0].numel() >= _WIDE_LAYER
-        self.mixed = wide and resolve_precision(model.precision, data.views.device) == torch.bfloat16
+        self.mixed = layer_precision(model.precision, data.views.device, model.weights_[0][0].numel()) == torch.bfloat16
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Any] = {"accuracy": -1.0, "epochs": 0, "weights": None}
         self.losses: list[torch.Tensor] = []
@@ -68,7 +65,8 @@ class ViewNetworks(lightning.LightningModule):
 
     def configure_optimizers(self) -> Any:
         model, steps = self.settings, self.settings.epochs * self.data.steps
-        common: dict[str, Any] = {"lr": model.learning_rate, "weight_decay": model.weight_decay}
+        rate = model.learning_rate * (step_scale(self.data.views.shape[2]) if model.scale_free else 1)
+        common: dict[str, Any] = {"lr": rate, "weight_decay": model.weight_decay}
         optimiser: torch.optim.Optimizer
         if model.optimizer == "rmsprop":
             optimiser = torch.optim.RMSprop(self.parameters(), alpha=0.9, foreach=True, **common)

@@ -7,7 +7,6 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import pytest
 import torch
 from hypothesis import settings
-
 from support import make_recordings, seeded_openl3, seeded_soundnet, train
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)

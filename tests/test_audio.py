@@ -6,11 +6,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import relative_error, scene, write_audio
 
 from sceneviews import Extractor, LogMel, Separator, audio, waveforms
 from sceneviews.errors import AudioError
 from sceneviews.extraction import Job
-from support import RATE, relative_error, scene, write_audio
 
 CLIP = (scene(440, 0) * 32768).round() / 32768
 

@@ -7,8 +7,9 @@ import shutil
 import time
 from pathlib import Path
 
-from sceneviews.cache import Cache
 from support import cli, edited, quick_settings, read_rows, scene, seeded_soundnet, train, train_refusal, write_audio
+
+from sceneviews.cache import Cache
 
 # Forked from a server that has imported everything, so that a process is at work within milliseconds.
 PROCESSES = multiprocessing.get_context("forkserver")

@@ -5,10 +5,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
+from support import planted_views
 
 from sceneviews import KNN, MLP, SVM, Blend, Fusion, Logistic, NaiveBayes
 from sceneviews.classifiers import svm
-from support import planted_views
 
 (ROWS,), LABELS = planted_views(1, 400, classes=5, noise=2)
 VARIANCE = ROWS[:250].var(0).sum()

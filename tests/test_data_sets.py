@@ -4,12 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from support import read_rows, refusal, scene, train, write_audio, write_rows
 
 from sceneviews import Dcase, Litis, Published
 from sceneviews.data import checks
 from sceneviews.data.dcase import FOLDERS
 from sceneviews.data.splits import Splits
-from support import read_rows, refusal, scene, train, write_audio, write_rows
 
 MVLEARN = [9.55341109, 8.21007521, 8.03537714, 7.66051293, 7.10929293, 6.05435069, 5.73656754, 4.98736753, 4.82492795]
 

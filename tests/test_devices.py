@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 import torch
+from support import QUICK, RATE, new_process, planted_views, read_rows, relative_error, scene, train
 
 import sceneviews
 from sceneviews import extraction, hardware
@@ -12,7 +13,6 @@ from sceneviews.evaluation.similarity import si_snr
 from sceneviews.extraction import Job
 from sceneviews.models import networks
 from sceneviews.models.batches import PairedViews
-from support import QUICK, RATE, new_process, planted_views, read_rows, relative_error, scene, train
 
 CLIPS = np.stack([scene(pitch, pitch, 2, 48_000) for pitch in (300, 900, 2100)])
 

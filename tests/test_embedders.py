@@ -6,13 +6,13 @@ import pytest
 import soundfile
 import torch
 from scipy.io import loadmat
+from support import RATE, Trap, read_rows, relative_error, scene
 from torch.nn import functional
 
 import sceneviews
 from sceneviews import SceneviewsError
 from sceneviews.embedders import openl3
 from sceneviews.evaluation.similarity import correlation
-from support import RATE, Trap, read_rows, relative_error, scene
 
 
 @pytest.fixture(params=["logmel", "soundnet", "openl3"])

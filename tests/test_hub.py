@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from support import Trap, relative_error, scene, train
 
 import sceneviews
 from sceneviews import SceneviewsError
-from support import Trap, relative_error, scene, train
 
 RATE = 16_000
 

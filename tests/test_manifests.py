@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import edited, read_rows, scene, train, train_refusal, write_audio, write_rows
 
 from sceneviews import Embeddings, Folders, Manifest, SceneviewsError
 from sceneviews.data.splits import Splits
 from sceneviews.types import Clip, Corpus
-from support import edited, read_rows, scene, train, train_refusal, write_audio, write_rows
 
 
 def in_header(change):
@@ -154,7 +154,7 @@ def test_unclear_folders_ask_for_a_layout():
         write_audio(f"data/{name}/a.wav", scene(300, 0))
     with pytest.raises(SceneviewsError, match=r"dataset\.layout"):
         Folders("data").read()
-    assert [clip.groups for clip in Folders("data", "class/location").read().clips][0] == {"location": "day1"}
+    assert next(clip.groups for clip in Folders("data", "class/location").read().clips) == {"location": "day1"}
 
 
 def test_vectors_from_a_table_with_decimal_commas():

@@ -5,6 +5,7 @@ import pytest
 import scipy.linalg
 import sklearn.base
 import torch
+from support import QUICK, planted_views, relative_error
 
 import sceneviews
 from sceneviews import KMCCA, MCCA, DeepMCCA, MvLDAN, SceneviewsError
@@ -12,7 +13,6 @@ from sceneviews.linalg import generalised_eigh
 from sceneviews.models import networks, objectives
 from sceneviews.models.base import Training
 from sceneviews.models.batches import PairedViews
-from support import QUICK, planted_views, relative_error
 
 MODELS = [MCCA(), KMCCA(), KMCCA(kernel="poly"), KMCCA(kernel="linear"), DeepMCCA(**QUICK), MvLDAN(**QUICK)]
 every_model = pytest.mark.parametrize(

@@ -6,9 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-
-import sceneviews
-from sceneviews import SceneviewsError
 from support import (
     PITCHES,
     RATE,
@@ -24,6 +21,9 @@ from support import (
     train,
     write_audio,
 )
+
+import sceneviews
+from sceneviews import SceneviewsError
 
 
 def test_a_moved_model_in_a_new_process_repeats_the_runs_labels(manifest):

@@ -2,6 +2,8 @@
 
 import numpy as np
 import torch
+from support import new_process, planted_views, read_rows, relative_error, train
+from test_cache import entries
 from torch.nn.parallel import DistributedDataParallel
 
 import sceneviews
@@ -9,8 +11,6 @@ from sceneviews.models import networks
 from sceneviews.models.base import Training
 from sceneviews.models.batches import PairedViews
 from sceneviews.models.training import ViewNetworks
-from support import new_process, planted_views, read_rows, relative_error, train
-from test_cache import entries
 
 
 class Step(ViewNetworks):

@@ -11,12 +11,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import normalized_mutual_info_score, roc_auc_score
+from support import cli, make_embeddings, quick_settings, read_rows, refusal, train
 
 from sceneviews.analyses.groups import transfer_scores
 from sceneviews.evaluation import metrics, similarity
 from sceneviews.linalg import principal_directions
 from sceneviews.tables import csv_text
-from support import cli, make_embeddings, quick_settings, read_rows, refusal, train
 
 RANDOM = np.random.default_rng(0)
 

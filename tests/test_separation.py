@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from support import RATE, cli, refusal, relative_error, scene, write_audio
 
 import sceneviews
 from sceneviews.evaluation.similarity import si_snr
 from sceneviews.separation import stems, thresholding
-from support import RATE, cli, refusal, relative_error, scene, write_audio
 
 SOLVERS = ["svd", "eigh", "products"]
 

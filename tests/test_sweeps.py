@@ -5,9 +5,9 @@ from pathlib import Path
 import hydra
 import numpy as np
 import pytest
+from support import cli, make_embeddings, new_process, quick_settings, read_rows, train
 
 from sceneviews import sweep
-from support import cli, make_embeddings, new_process, quick_settings, read_rows, train
 
 
 def run_sweep(source, *settings, runner=cli):

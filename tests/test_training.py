@@ -1,19 +1,12 @@
 import dataclasses
 import json
 from collections import Counter
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import yaml
-
-from sceneviews import SceneviewsError, experiment, preparation, selection
-from sceneviews.bundle import Bundle, read_bundle
-from sceneviews.cli import settings
-from sceneviews.component import build, candidates
-from sceneviews.recipe import TUNED, Recipe
 from support import (
     PROJECT,
     QUICK,
@@ -27,6 +20,12 @@ from support import (
     train,
     train_refusal,
 )
+
+from sceneviews import SceneviewsError, experiment, preparation, selection
+from sceneviews.bundle import Bundle, read_bundle
+from sceneviews.cli import settings
+from sceneviews.component import build, candidates
+from sceneviews.recipe import TUNED, Recipe
 
 
 def choices(group):

@@ -52,10 +52,10 @@ class SVM(Classifier):
             # Negated, so that a positive decision is a vote for the first class.
             return chosen[machine.support_], -torch.tensor(machine.dual_coef_[0]).to(rows), -machine.intercept_[0]
 
-        solutions = list(map_on_cores(solve, combinations(range(len(parts)), 2), rows.device))
-        self.intercepts_ = rows.new_tensor([intercept for _, _, intercept in solutions])
-        support, duals = (torch.cat([solution[field] for solution in solutions]) for field in (0, 1))
-        pairs = torch.repeat_interleave(torch.tensor([len(dual) for _, dual, _ in solutions]))
+        solutions = map_on_cores(solve, combinations(range(len(parts)), 2), rows.device)
+        supports, coefficients, intercepts = zip(*solutions, strict=True)
+        support, duals, self.intercepts_ = torch.cat(supports), torch.cat(coefficients), rows.new_tensor(intercepts)
+        pairs = torch.repeat_interleave(torch.tensor([len(dual) for dual in coefficients]))
         if self.kernel == "linear":
             self.weights_ = self._combine(torch.stack([pairs, support]), duals, rows)
         else:

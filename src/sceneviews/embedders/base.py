@@ -12,12 +12,12 @@ from sceneviews.component import Component
 from sceneviews.errors import SceneviewsError
 from sceneviews.hardware import (
     Precision,
-    true_float32,
     batch_size,
     in_batches,
     map_on_cores,
     resolve_device,
     resolve_precision,
+    true_float32,
 )
 from sceneviews.waveforms import PIECE_SECONDS, as_waveforms, check_rate, pieces, resample
 

@@ -5,7 +5,7 @@ defaults:
   - features@features3: null
   - dataset: demo
   - separation: rpca
-  - scaling: root
+  - scaling: range
   - views: fgbg
   - model: mvldan
   - classifier: svm

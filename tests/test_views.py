@@ -92,7 +92,8 @@ def test_restyled_copies_keep_their_class_and_take_other_cities_offsets():
     assert 0.4 < (sounds_like[200:, 1] != cities.repeat(2)).float().mean() < 0.6
 
 
-def test_scaling_roots_only_what_is_never_negative():
+@pytest.mark.parametrize(("unit", "size"), [("range", 0.5), ("deviation", 1.5**0.5)])
+def test_scaling_roots_only_what_is_never_negative(unit, size):
     rows = torch.tensor([[0.0, -1, 3], [1, 0, 3], [4, 1, 3]])
-    scaled = Scaling().fit(data := EmbeddingSet({"mixture": rows})).transform(data).mixture
-    torch.testing.assert_close(scaled, torch.tensor([[-1.0, -1, 0], [0, 0, 0], [1, 1, 0]]) * 1.5**0.5)
+    scaled = Scaling(unit).fit(data := EmbeddingSet({"mixture": rows})).transform(data).mixture
+    torch.testing.assert_close(scaled, torch.tensor([[-1.0, -1, 0], [0, 0, 0], [1, 1, 0]]) * size)

@@ -1,3 +1,3 @@
 kind: Scaling
-standardise: false
+unit: none
 root: false

@@ -1,3 +1,3 @@
 kind: Scaling
-standardise: true
+unit: deviation
 root: false

@@ -1,7 +1,7 @@
 """Scaling of the embeddings, and adapting it to a site."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -16,18 +16,22 @@ _PRIOR_CLIPS = 10
 
 
 class Scaling(Component):
-    """Standardise each feature on the training clips.
+    """Centre each feature on the training clips, and divide it by its `range` or its standard `deviation` there.
 
-    With `root`, first take the square root of those never negative.
+    The range gives less weight to features with rare peaks, which shift most from one site to another. With `root`,
+    first take the square root of the features that are never negative.
     """
 
-    standardise: bool = True
+    unit: Literal["range", "deviation", "none"] = "range"
     root: bool = True
 
     def fit(self, train: EmbeddingSet, streams: tuple[str, ...] = (MIXTURE,)) -> Self:
         """Streams that are not named, such as NAP's stems, are scaled like the mixture, to stay in its space."""
         self.rooted_ = (train.mixture.amin(0) >= 0) & self.root
-        self.moments_ = {name: column_moments(self._compress(train.streams[name])) for name in streams}
+        self.moments_, self.ranges_ = {}, {}
+        for name in streams:
+            rows = self._compress(train.streams[name])
+            self.moments_[name], self.ranges_[name] = column_moments(rows), rows.amax(0) - rows.amin(0)
         self.site_: dict[str, torch.Tensor] = {}
         return self
 
@@ -63,9 +67,11 @@ class Scaling(Component):
     def _scale(self, name: str, rows: torch.Tensor) -> torch.Tensor:
         name = name if name in self.moments_ else MIXTURE
         rows, trained = self._compress(rows), self.moments_[name]
-        if not self.standardise and not self.site_:
+        if self.unit == "none" and not self.site_:
             return rows
         mean, variance = self.site_.get(name, trained)
-        varies = trained[1].sqrt() > _CONSTANT * trained[0].abs()
-        standard = (rows - mean).mul_(torch.where(varies, variance.rsqrt(), 0))
-        return standard if self.standardise else standard * trained[1].sqrt() + trained[0]
+        deviation = trained[1].sqrt()
+        unit = {"range": self.ranges_[name], "deviation": deviation, "none": 1}[self.unit]
+        varies = (deviation > _CONSTANT * trained[0].abs()) & (self.ranges_[name] > 0)
+        scaled = (rows - mean).mul_(torch.where(varies, variance.rsqrt() * deviation / unit, 0))
+        return scaled.add_(trained[0]) if self.unit == "none" else scaled

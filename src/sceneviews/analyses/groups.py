@@ -139,7 +139,7 @@ def systems(subject: Subject) -> Iterator[Section]:
     }
     for name, model in models.items():
         pipeline = Pipeline()
-        fitted = pipeline.fit(Scaling(False, False), GroupViews(subject.group), model, train)
+        fitted = pipeline.fit(Scaling("none", False), GroupViews(subject.group), model, train)
         accuracies[name] = (
             KNN().fit(fitted.embedding, fitted.labels).score(pipeline.project(test).embedding, subject.test.labels)
         )

@@ -1,3 +1,3 @@
 kind: Scaling
-standardise: true
+unit: range  # range, deviation or none
 root: true  # First take the square root of features that are never negative

@@ -55,7 +55,7 @@ class Logistic(Classifier):
     v is the features' total variance, so that one value suits any scale, width and number of rows.
     """
 
-    penalty: PositiveFloat = 1e-3
+    penalty: PositiveFloat = 1e-4
 
     tunable = ("penalty",)
 

@@ -2,4 +2,4 @@ defaults:
   - mlp
 
 kind: Blend
-penalty: 1.0e-4  # Of the logistic regression
+penalty: 1.0e-3  # Of the logistic regression

@@ -7,7 +7,6 @@ defaults:
   - override /fusion: mean
 
 model:
-  activation: linear
   shared_layers: 2
   ridge: 30.0
   epochs: 4

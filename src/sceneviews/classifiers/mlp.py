@@ -75,7 +75,7 @@ def _mixed(rows: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
 class Blend(MLP):
     """The mean probabilities of the network and of logistic regression, whose errors differ."""
 
-    penalty: PositiveFloat = 1e-4
+    penalty: PositiveFloat = 1e-3
 
     tunable = (*MLP.tunable, "penalty")
 

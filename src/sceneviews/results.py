@@ -121,14 +121,17 @@ def _training_sections(folds: list[Record]) -> list[Section]:
                 figures.curves(range(1, len(values) + 1), {"Eigenvalue": {"": values}}, "Component"),
             )
         )
-    header = ["Fold", "Validation (%)", "Test (%)", "Baseline (%)", "Chosen on validation data"]
+    header = ["Fold", "Validation (%)", "Test (%)", "Baseline (%)", "Chosen", "Chosen for the baseline"]
     rows = [
         [
             fold["name"],
             *(percent(fold[key]) for key in ("validation_accuracy", "accuracy", "baseline_accuracy")),
-            " ".join(f"{key}={value}" for key, value in fold["chosen"].items()) or "nothing",
+            *(
+                " ".join(f"{key}={value}" for key, value in fold[side].items()) or "nothing"
+                for side in ("chosen", "baseline_chosen")
+            ),
         ]
         for fold in folds
     ]
-    guide = "Validation clips come from the training split. The chosen settings were then fitted on all of it."
+    guide = "Settings were chosen on validation clips from the training split, and then fitted on all of it."
     return [*sections, Section("Validation", guide, table=[header, *rows])]

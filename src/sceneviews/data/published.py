@@ -42,7 +42,8 @@ class Published(Reader):
 
     def read(self) -> Corpus:
         name = f"dcase{self.year}_{'l3' if self.network == 'L3-net' else 'soundnet'}"
-        corpus = Corpus(f"DCASE {self.year}, paper 2's {self.network} features", [], official=True, class_order=CLASSES)
+        network = self.network.replace("Soundnet", "SoundNet")
+        corpus = Corpus(f"DCASE {self.year}, paper 2's {network} features", [], official=True, class_order=CLASSES)
         corpus.notes = ["The authors scaled each city's training rows and test rows by their own minimum and maximum."]
         corpus.notes += [UNLISTED_NOTE] * self.unlisted
         files, official, blocks = self._files(name), self._official(), []

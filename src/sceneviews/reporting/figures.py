@@ -15,7 +15,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")  # Okabe and Ito
-_MARKERS = "o^sxDv+*"
+_TEN_COLOURS = "#3f90da #ffa90e #bd1f01 #94a4a2 #832db6 #a96b59 #e76300 #b9ac70 #717581 #92dadd".split()  # Petroff
+_MARKERS = "o^sxDv+"
 _STYLE: Any = {
     "text.parse_math": False,  # A label with dollar signs is text.
     "svg.fonttype": "none",  # The browser's fonts draw any script.
@@ -114,7 +115,8 @@ def curves(
 
 def histograms(series: Series, value_label: str) -> Figure:
     with _canvas(3.2) as (figure, (axes,)):
-        edges = np.histogram_bin_edges(np.concatenate(list(series.values())), 36)
+        pooled = np.concatenate(list(series.values()))
+        edges = np.histogram_bin_edges(pooled, int(np.clip(2 * len(pooled) ** 0.5, 8, 36)))
         for colour, values in zip(COLOURS, series.values(), strict=False):
             shares = 100 * np.histogram(values, edges)[0] / max(1, len(values))
             axes.stairs(shares, edges, color=colour, fill=True, alpha=0.25)
@@ -162,8 +164,9 @@ def heat_map(
 
 
 def scatters(panels: Mapping[str, tuple[np.ndarray, np.ndarray]], names: Sequence[str]) -> Figure:
-    """Points (n, 2) and their numbers in `names`, two panels a row. Colour and shape together tell 56 names apart."""
-    styles = [(COLOURS[number % 7], _MARKERS[number % 8]) for number in range(len(names))]
+    """Points (n, 2) and their numbers in `names`, two panels a row. Colour and shape together tell 70 names apart."""
+    colours = COLOURS if len(names) <= len(COLOURS) else _TEN_COLOURS
+    styles = [(colours[number % len(colours)], _MARKERS[number % len(_MARKERS)]) for number in range(len(names))]
     rows, names = (len(panels) + 1) // 2, _short(names)
     columns = min(len(names), 6, 90 // (6 + max(map(len, names))))
     with _canvas(3.7 * rows + 0.22 * (1 + len(names) // columns), 2, rows) as (figure, grid):

@@ -48,7 +48,7 @@ def separate(count: int, checked: int = 0, device: str = "cpu", solver: str = "a
 
 
 class PlainOpenL3(nn.Module):
-    """The network layer by layer in float32, in batches of 32 windows, as the openl3 package runs it."""
+    """The network layer by layer in float32, in its fastest form: channels last, and on a CPU one window a call."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -61,10 +61,12 @@ class PlainOpenL3(nn.Module):
             self.layers.append(norm := nn.BatchNorm2d(len(arrays[0]), 1e-3))
             norm.weight.data, norm.bias.data, norm.running_mean, norm.running_var = arrays
             self.layers.extend([nn.ReLU(inplace=True)] * bool(number) + [nn.MaxPool2d(2)] * (number in (4, 8, 12)))
+        self.layers.to(memory_format=torch.channels_last)
 
     def forward(self, clip: torch.Tensor) -> torch.Tensor:
         windows = functional.pad(clip, (RATE // 2, 0)).unfold(0, RATE, RATE // 10)
-        maps = torch.cat([self.layers(self.front_end(batch)[:, None]) for batch in windows.split(32)])
+        batches = windows.split(1 if clip.is_cpu else 32)
+        maps = torch.cat([self.layers(self.front_end(batch)[:, None]) for batch in batches])
         return functional.max_pool2d(maps, 8).permute(0, 2, 3, 1).flatten(1).mean(0)
 
 

@@ -150,9 +150,7 @@ def train(model: "DeepModel", data: PairedViews, validation: Batch | None, train
             try:
                 trainer.fit(module, data, ckpt_path=module.checkpoint if saved else None, weights_only=True)
             except (FloatingPointError, torch.linalg.LinAlgError):
-                raise SceneviewsError(
-                    "training diverged; lower model.learning_rate, or set scaling=range"
-                ) from None
+                raise SceneviewsError("training diverged; lower model.learning_rate, or set scaling=range") from None
     if module.best["weights"] is not None:
         module.load_state_dict(module.best["weights"])
     return module

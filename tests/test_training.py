@@ -92,7 +92,7 @@ def test_every_other_choice_builds(group):
 def test_python_and_the_command_line_have_the_same_defaults():
     chosen = [("features", name) for name in ("openl3", "soundnet", "logmel", "hub")] + [
         ("separation", "rpca"),
-        ("scaling", "root"),
+        ("scaling", "range"),
     ]
     chosen += [(group, name) for group in ("model", "classifier") for name in choices(group) if "/" not in name]
     for group, name in [*chosen, ("views", "fgbg"), ("views", "city"), ("fusion", "early")]:

@@ -110,9 +110,9 @@ def summarise(folder: Path) -> tuple[str, int]:
         if "error" in job
     ]
     lines = [f"{len(finished)} of {len(jobs)} jobs finished."]
-    lines += [
-        f"These results are {tag}." for tag in ("synthetic", "adapted") if any(metrics[tag] for metrics in finished)
-    ]
+    for tag in ("synthetic", "adapted"):
+        if tagged := sum(metrics[tag] for metrics in finished):
+            lines.append(f"{'These' if tagged == len(finished) else 'Some of these'} results are {tag}.")
     tiles = []
     if best and keys:
         setting = " ".join(f"{key}={value}" for key, value in zip(keys, best["values"], strict=True))

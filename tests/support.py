@@ -45,6 +45,12 @@ def write_rows(path, rows, **options):
     return Path(path)
 
 
+def write_dcase_lists(folder, lists):
+    (folder / "evaluation_setup").mkdir()
+    for side, rows in lists.items():
+        write_rows(folder / f"evaluation_setup/fold1_{side}.txt", rows, delimiter="\t")
+
+
 def read_rows(source):
     text = source if isinstance(source, str) else source.read_text("utf-8")
     return list(csv.DictReader(io.StringIO(text)))

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from support import read_rows, refusal, scene, train, write_audio, write_rows
+from support import read_rows, refusal, scene, train, write_audio, write_dcase_lists
 
 from sceneviews import Dcase, Litis, Published
 from sceneviews.data import checks
@@ -77,9 +77,7 @@ def test_the_headline_command_on_a_dcase_shaped_folder(reference):
         name = row["filename"].replace(".flac", ".wav")
         write_audio(folder / name, *soundfile.read(sample / row["filename"], frames=24_000))
         lists["evaluate" if city == "vienna" else "train"].append([name, label])
-    (folder / "evaluation_setup").mkdir()
-    for side, rows in lists.items():
-        write_rows(folder / f"evaluation_setup/fold1_{side}.txt", rows, delimiter="\t")
+    write_dcase_lists(folder, lists)
     weights = reference / "reference/openl3/openl3_audio_seeded-v0_4_0.h5.gz"
     metrics = train(
         None, "dataset=dcase2018", "views=city", "model=dmcca", f"features.weights={weights}", "model.min_steps=10"

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import PITCHES, PROJECT, cli, read_rows, scene, write_audio, write_rows
+from support import PITCHES, PROJECT, cli, read_rows, scene, write_audio, write_dcase_lists
 
 from sceneviews.cli import settings
 from sceneviews.data.dcase import FOLDERS
@@ -34,9 +34,7 @@ def test_the_readme_commands(openl3_weights):
             write_audio(dcase / (name := f"audio/{label}-{city}-{label}{number}-0-a.wav"), samples)
             lists["train" if number < 6 else "evaluate"].append([name, label])
         write_audio(f"new_recordings/{label}.wav", scene(PITCHES[label], 99))
-    (dcase / "evaluation_setup").mkdir()
-    for side, rows in lists.items():
-        write_rows(dcase / f"evaluation_setup/fold1_{side}.txt", rows, delimiter="\t")
+    write_dcase_lists(dcase, lists)
 
     for program, *words in commands(PROJECT / "README.md"):
         if program == "make":  # These install, or run these tests, so only their recipes are looked up.

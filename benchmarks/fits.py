@@ -116,10 +116,10 @@ def predict(folder: str) -> Facts:
 def default_report() -> Facts:
     from pathlib import Path
 
-    from sceneviews.storage import read_json
+    from sceneviews.core.files import read_json
 
     def write() -> None:
-        from sceneviews.results import run_page
+        from sceneviews.reporting.run_page import run_page
 
         run_page(read_json(Path("run/metrics.json")), read_json(Path("run/clips.json")), {}).write(Path("page.html"))
 

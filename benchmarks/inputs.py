@@ -85,8 +85,8 @@ def warm_cache(train: int, test: int) -> None:
     import soundfile
 
     from sceneviews import Extractor, OpenL3, Separator
-    from sceneviews.cache import Cache
-    from sceneviews.features import FeatureStore
+    from sceneviews.core.cache import Cache
+    from sceneviews.extraction.store import FeatureStore
 
     (rows, labels), random, cache = wide(train, test), np.random.default_rng(0), Cache(Path("cache"))
     store = FeatureStore(Extractor({"openl3": OpenL3(OPENL3)}, Separator()), cache)

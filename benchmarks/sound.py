@@ -130,7 +130,7 @@ def embed(name: str, count: int, settings: Facts, device: str = "cpu") -> Facts:
 def fast_preset_changes() -> Facts:
     """Of the embeddings by the hop, and of the leading class-mean direction by sampling 128 clips a class."""
     from benchmarks.inputs import published
-    from sceneviews.linalg import class_means, principal_directions
+    from sceneviews.core.linalg import class_means, principal_directions
 
     wide_hop, usual = (sceneviews.OpenL3(OPENL3, hop=hop)(clips(6), RATE) for hop in (0.5, 0.1))
     views, labels, *_ = published()

@@ -11,6 +11,7 @@ defaults:
   - classifier: svm
   - fusion: early
   - trainer: default
+  - callbacks: default
   - logger: csv
   - experiment: null
   - override hydra/job_logging: none

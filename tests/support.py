@@ -221,3 +221,8 @@ class Trap:
 
     def __reduce__(self):
         return open, (str(Path("sprung").absolute()), "w")
+
+
+def entries(cache="cache"):
+    found = Path(cache).glob("features-v1/*/*/[!.]*")
+    return {path.relative_to(cache): path.read_bytes() for path in found if path.parts[-3] != "files"}

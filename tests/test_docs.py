@@ -11,7 +11,7 @@ from support import PITCHES, PROJECT, cli, read_rows, scene, write_audio, write_
 
 from sceneviews.cli import settings
 from sceneviews.data.dcase import FOLDERS
-from sceneviews.recipe import Recipe
+from sceneviews.experiments.recipe import Recipe
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 

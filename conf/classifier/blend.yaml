@@ -1,5 +1,5 @@
 defaults:
   - mlp
 
-kind: Blend
+_target_: sceneviews.Blend
 penalty: 1.0e-3  # Of the logistic regression

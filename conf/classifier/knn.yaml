@@ -1,3 +1,3 @@
-kind: KNN
+_target_: sceneviews.KNN
 k: 5
 metric: euclidean  # euclidean or cosine

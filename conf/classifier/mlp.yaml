@@ -1,4 +1,4 @@
-kind: MLP
+_target_: sceneviews.MLP
 hidden: 256
 steps: 600
 learning_rate: 3.0e-3

@@ -1,1 +1,1 @@
-kind: NaiveBayes
+_target_: sceneviews.NaiveBayes

@@ -1,4 +1,4 @@
-kind: SVM
+_target_: sceneviews.SVM
 kernel: linear  # linear or rbf
 relative_c: [0.3, 3.0, 30.0]  # For the linear kernel, C is this over the features' total variance
 C: null  # A number here replaces relative_c

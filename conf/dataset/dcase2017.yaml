@@ -1,4 +1,4 @@
-kind: Dcase
+_target_: sceneviews.Dcase
 year: 2017
 root: data
 download: false

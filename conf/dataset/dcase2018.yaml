@@ -1,4 +1,4 @@
-kind: Dcase
+_target_: sceneviews.Dcase
 year: 2018
 root: data
 download: false

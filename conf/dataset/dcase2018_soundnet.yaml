@@ -1,4 +1,4 @@
-kind: Published
+_target_: sceneviews.Published
 year: 2018
 network: Soundnet
 root: data

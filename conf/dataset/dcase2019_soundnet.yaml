@@ -1,4 +1,4 @@
-kind: Published
+_target_: sceneviews.Published
 year: 2019
 network: Soundnet
 root: data

@@ -4,7 +4,7 @@ defaults:
   - override /features: logmel
 
 dataset:
-  kind: Demo
+  _target_: sceneviews.Demo
   locations: 6  # For each scene in each city
   clips: 3  # For each location
   seconds: 3.0

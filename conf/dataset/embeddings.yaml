@@ -1,4 +1,4 @@
-kind: Embeddings
+_target_: sceneviews.Embeddings
 path: null  # An .npz file, or a table with numbered feature columns
 columns:  # Your names for these, where they are not found by themselves. `none` ignores a column.
   filename: null

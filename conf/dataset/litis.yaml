@@ -1,3 +1,3 @@
-kind: Litis
+_target_: sceneviews.Litis
 root: data
 repeats: null  # Use only the first so many splits

@@ -1,4 +1,4 @@
-kind: Manifest
+_target_: sceneviews.Manifest
 path: null
 root: null  # Where the file names start from. By default, the folder of the table
 columns:  # Your names for these, where they are not found by themselves. `none` ignores a column.

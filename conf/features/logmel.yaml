@@ -1,2 +1,2 @@
-kind: LogMel
+_target_: sceneviews.LogMel
 bands: 48

@@ -1,4 +1,4 @@
-kind: OpenL3
+_target_: sceneviews.OpenL3
 weights: null  # A weight file or their folder. By default, downloaded on first use
 input_repr: mel256  # mel256, mel128 or linear
 content: music  # music or env

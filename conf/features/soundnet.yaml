@@ -1,2 +1,2 @@
-kind: SoundNet
+_target_: sceneviews.SoundNet
 weights: null  # sound8.npy

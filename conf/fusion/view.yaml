@@ -1,5 +1,5 @@
 # One view alone.
-kind: Fusion
+_target_: sceneviews.Fusion
 method: view
 view: 0  # Its name or number
 keep_original: false  # Give half the say to a classifier on the original features

@@ -1,7 +1,7 @@
 defaults:
   - _deep
 
-kind: DeepMCCA
+_target_: sceneviews.DeepMCCA
 n_components: null  # By default, one fewer than the classes
 shrinkage: 0.1
 repair: true  # Pair the rows of a class afresh in every epoch

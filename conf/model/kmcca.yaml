@@ -1,7 +1,7 @@
 defaults:
   - mcca
 
-kind: KMCCA
+_target_: sceneviews.KMCCA
 kernel: rbf  # linear, rbf or poly
 gamma: 0.5
 degree: 2

@@ -1,4 +1,4 @@
 defaults:
   - _deep
 
-kind: MultiInputNetwork
+_target_: sceneviews.MultiInputNetwork

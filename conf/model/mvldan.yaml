@@ -1,7 +1,7 @@
 defaults:
   - _deep
 
-kind: MvLDAN
+_target_: sceneviews.MvLDAN
 n_components: null  # By default, one fewer than the classes
 width: null  # By default, five more than the classes
 cross_weight: 1.0e-4

@@ -1,1 +1,1 @@
-kind: NoModel
+_target_: sceneviews.NoModel

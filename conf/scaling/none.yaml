@@ -1,3 +1,3 @@
-kind: Scaling
+_target_: sceneviews.Scaling
 unit: none
 root: false

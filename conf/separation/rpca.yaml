@@ -1,4 +1,4 @@
-kind: Separator
+_target_: sceneviews.Separator
 mask: binary  # binary, soft or none
 gain: 1.0
 n_fft: 1024

@@ -1,1 +1,1 @@
-kind: AutomaticViews
+_target_: sceneviews.AutomaticViews

@@ -1,1 +1,1 @@
-kind: EmbedderViews
+_target_: sceneviews.EmbedderViews

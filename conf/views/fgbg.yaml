@@ -1,4 +1,4 @@
-kind: NuisanceViews
+_target_: sceneviews.NuisanceViews
 background_components: 1  # Removed to make the foreground view
 foreground_components: 1  # Removed to make the background view
 basis: class_means  # class_means or pca

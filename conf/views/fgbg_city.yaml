@@ -2,4 +2,4 @@ defaults:
   - fgbg
   - city
 
-kind: CrossedViews
+_target_: sceneviews.CrossedViews

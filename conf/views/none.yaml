@@ -1,1 +1,1 @@
-kind: SingleView
+_target_: sceneviews.SingleView

@@ -1,1 +1,1 @@
-kind: StemViews
+_target_: sceneviews.StemViews

@@ -1,20 +1,10 @@
-"""Acoustic scene classification by multi-view learning."""
+"""Acoustic scene classification by multi-view learning.
 
-from typing import Any
+`__init__.pyi` lists the public names. Each is imported when it is first used, so that no command pays for the libraries
+of another.
+"""
 
-from sceneviews.errors import SceneviewsError
-from sceneviews.registry import COMPONENTS, FUNCTIONS, load_name
+import lazy_loader
 
-__version__ = "0.1.0"
-__all__ = ["SceneviewsError"]
-__all__ += [*COMPONENTS, *FUNCTIONS]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'sceneviews' has no attribute {name!r}")
-    return load_name(name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__version__ = "0.2.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

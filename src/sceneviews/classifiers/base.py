@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from sceneviews.component import Component
-from sceneviews.errors import SceneviewsError
-from sceneviews.linalg import as_tensor
+from sceneviews.core.component import Component
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.linalg import as_tensor
 
 _CHUNK = 512
 

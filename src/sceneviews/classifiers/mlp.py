@@ -8,9 +8,9 @@ from torch.nn import functional
 
 from sceneviews.classifiers.base import Classifier
 from sceneviews.classifiers.simple import Logistic
-from sceneviews.component import Fraction, Seed
-from sceneviews.hardware import layer_precision, resolve_device
-from sceneviews.linalg import step_scale, total_variance
+from sceneviews.core.component import Fraction, Seed
+from sceneviews.core.hardware import layer_precision, resolve_device
+from sceneviews.core.linalg import step_scale, total_variance
 
 _BATCH = 256
 _WEIGHT_DECAY = 1e-2

@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch.nn import functional
 
 from sceneviews.classifiers.base import Classifier
-from sceneviews.linalg import column_moments, product, total_variance
+from sceneviews.core.linalg import column_moments, product, total_variance
 
 
 class KNN(Classifier):

@@ -7,8 +7,8 @@ import torch
 from pydantic import PositiveFloat
 
 from sceneviews.classifiers.base import Classifier
-from sceneviews.hardware import map_on_cores
-from sceneviews.linalg import product, squared_distances, total_variance
+from sceneviews.core.hardware import map_on_cores
+from sceneviews.core.linalg import product, squared_distances, total_variance
 
 _MAX_KERNEL_ROWS = 8_000
 """Past this many rows in a pair of classes, libsvm computes the kernel as it goes, in bounded memory."""

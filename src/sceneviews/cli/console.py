@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sceneviews.errors import SceneviewsError
+from sceneviews.core.errors import SceneviewsError
 
 
 class _Handler(logging.Handler):

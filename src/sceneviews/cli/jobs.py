@@ -1,6 +1,5 @@
 """The commands that take Hydra settings: train, extract and study."""
 
-import argparse
 import os
 from functools import partial
 from pathlib import Path
@@ -8,15 +7,11 @@ from pathlib import Path
 from hydra.core.hydra_config import HydraConfig
 
 from sceneviews.cli import settings
+from sceneviews.cli.arguments import prepared
 from sceneviews.cli.settings import Config
-from sceneviews.errors import SceneviewsError
-from sceneviews.runs import REPORT
-from sceneviews.storage import digest
-
-_SWEPT_STUDIES = {
-    "duration": ["audio.seconds=2,5,10"],
-    "ablation": ["model=mvldan,multi_input,none"],
-}
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.files import digest
+from sceneviews.experiments.run_folder import REPORT
 
 
 def train(arguments: list[str]) -> None:
@@ -27,22 +22,24 @@ def train(arguments: list[str]) -> None:
 
 
 def _run(config: Config) -> None:
-    from sceneviews import cluster, experiment, results
+    from sceneviews.core import ranks
+    from sceneviews.experiments import run
+    from sceneviews.reporting import run_page
     from sceneviews.reporting.page import plain_table
 
     if HydraConfig.get().mode and HydraConfig.get().mode.name == "MULTIRUN":  # type: ignore[union-attr]
         raise SceneviewsError("start a sweep with -m")
-    folder, metrics = experiment.run(config, experiment.start(config))
-    if not cluster.rank():
+    folder, metrics = run.run(config, run.start(config))
+    if not ranks.rank():
         notes = [f"Note: {note}" for note in metrics["notes"]]
-        table = plain_table(results.systems_table(metrics))
-        print("", results.title(metrics), "", table, "", *notes, f"Report: {folder / REPORT}", sep="\n")
+        table = plain_table(run_page.systems_table(metrics))
+        print("", run_page.title(metrics), "", table, "", *notes, f"Report: {folder / REPORT}", sep="\n")
 
 
 def _sweep(arguments: list[str]) -> None:
-    from sceneviews import sweep
+    from sceneviews.experiments import sweep
 
-    swept = settings.swept_keys(settings.quoted(arguments))
+    swept = settings.swept_keys(prepared(arguments))
     given = [text.partition("=")[2] for text in arguments if text.startswith("output_dir=")]
     defining = sorted(text for text in arguments if not text.lstrip("+").startswith(("-", "hydra", "overwrite")))
     folder = Path(given[-1].strip("'\"") if given else f"outputs/sweep-{digest(defining)[:8]}").expanduser().absolute()
@@ -55,7 +52,7 @@ def _sweep(arguments: list[str]) -> None:
 
 
 def _job(swept: list[str], config: Config) -> None:
-    from sceneviews import sweep
+    from sceneviews.experiments import sweep
 
     if config["trainer"]["devices"] != 1 and "SLURM_JOB_ID" not in os.environ:
         raise SceneviewsError(
@@ -71,32 +68,17 @@ def extract(arguments: list[str]) -> None:
 
 
 def _extract(config: Config) -> None:
-    from sceneviews import cluster, preparation
-    from sceneviews.recipe import Recipe
+    from sceneviews.core import ranks
+    from sceneviews.experiments import preparation
+    from sceneviews.experiments.recipe import Recipe
+    from sceneviews.experiments.tracking import Tracking
 
     plan = preparation.check(Recipe.of(config), training=False)
     if plan.corpus.vectors:
         raise SceneviewsError(f"{plan.corpus.name} has no audio, so there is nothing to extract")
-    plan.recipe.cluster.launch(config["device"])
+    Tracking(config).launch()
     plan = preparation.extract(plan, training=False)
-    if not cluster.rank():
+    if not ranks.rank():
         for name, cause in plan.skipped.items():
             print(f"Skipped {name}: {cause}")
         print(f"The features of {len(plan.contents):,} clips are in {plan.recipe.cache_dir}")
-
-
-def study(options: argparse.Namespace) -> None:
-    typed: list[str] = options.settings
-    if options.hold_out and options.name != "open-set":
-        raise SceneviewsError("--hold-out is for the open-set study")
-    if options.name in _SWEPT_STUDIES:
-        keys = {text.partition("=")[0] for text in typed}
-        _sweep(["-m", *(text for text in _SWEPT_STUDIES[options.name] if text.partition("=")[0] not in keys), *typed])
-    elif options.name == "leave-one-city-out":
-        train(["splits.leave_out=city", *typed])
-    else:
-        from sceneviews import studies
-
-        config = settings.compose(typed)
-        held_out = [name.strip() for name in options.hold_out.split(",")] if options.hold_out else None
-        print(studies.open_set(config, held_out) if options.name == "open-set" else studies.separation(config))

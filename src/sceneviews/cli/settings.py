@@ -15,27 +15,12 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from sceneviews.cli.arguments import PATH_KEY, prepared
 from sceneviews.cli.console import plain_errors, speak
-from sceneviews.errors import SceneviewsError, listing
+from sceneviews.core.errors import SceneviewsError, listing
 
 Config = dict[str, Any]
 _MODULE = "sceneviews.conf"
-_PATH_KEY = re.compile(r"output_dir|cache_dir|dataset\.(path|root|lists)|features\d?\.(weights|name)")
-_TEXT_KEY = re.compile(r"dataset\.columns\.\w+|views\.group|fusion\.view|adapt|splits\.(leave_out|keep_together)")
-_PLAIN = re.compile(r"[\w./,-]*|(['\"]).*\1|.*\$\{.*", re.ASCII)
-
-
-def quoted(arguments: list[str]) -> list[str]:
-    """Hydra's grammar rejects accents, brackets and more in a bare value, and paths and column names have them."""
-    result = []
-    for argument in arguments:
-        key, equals, value = argument.partition("=")
-        awkward = not _PLAIN.fullmatch(value) or ("," in value and (os.path.exists(value) or key.endswith("_dir")))
-        if equals and awkward and (_PATH_KEY.fullmatch(key) or _TEXT_KEY.fullmatch(key)):
-            escaped = re.sub(r"(\\*)('|\Z)", lambda found: found[1] * 2 + "\\'" * bool(found[2]), value)
-            argument = f"{key}='{escaped}'"
-        result.append(argument)
-    return result
 
 
 def swept_keys(arguments: list[str]) -> list[str]:
@@ -52,7 +37,7 @@ def plain(config: DictConfig) -> Config:
     holders = [("", resolved), *((f"{name}.", part) for name, part in resolved.items() if isinstance(part, dict))]
     for prefix, holder in holders:
         for key, value in holder.items():
-            if value is not None and _PATH_KEY.fullmatch(f"{prefix}{key}"):
+            if value is not None and PATH_KEY.fullmatch(f"{prefix}{key}"):
                 path = os.path.expanduser(str(value))
                 if key != "name" or os.path.isdir(path):
                     holder[key] = os.path.abspath(path)
@@ -61,7 +46,7 @@ def plain(config: DictConfig) -> Config:
 
 def compose(arguments: list[str]) -> Config:
     with explained(arguments):
-        return plain(_compose(quoted(arguments)))
+        return plain(_compose(prepared(arguments)))
 
 
 def _compose(arguments: list[str]) -> DictConfig:
@@ -76,7 +61,7 @@ def launch(task: Callable[[Config], None], arguments: list[str]) -> None:
     vars(entry).update(__module__=__name__, __name__="sceneviews")
     # Hydra's parser takes flags only before or after all the settings.
     flags = [argument for argument in arguments if argument in ("-m", "--multirun")]
-    sys.argv = [typed[0], *flags, *quoted([argument for argument in arguments if argument not in flags])]
+    sys.argv = [typed[0], *flags, *prepared([argument for argument in arguments if argument not in flags])]
     try:
         with explained(arguments):
             hydra.main(f"pkg://{_MODULE}", "config", version_base="1.3")(entry)()
@@ -129,7 +114,7 @@ def _keys(arguments: list[str], wrong: str) -> list[str]:
         config = defaults
     section = wrong.partition(".")[0]
     if "." in wrong and isinstance(config.get(section), dict):
-        return [f"{section}.{key}" for key in config[section] if key != "kind"]
+        return [f"{section}.{key}" for key in config[section] if key != "_target_"]
     return [*config, "experiment"]
 
 

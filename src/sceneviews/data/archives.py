@@ -6,8 +6,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from sceneviews.download import fetch, unpack
-from sceneviews.storage import read_json, write_json
+from sceneviews.core.download import fetch, unpack
+from sceneviews.core.files import read_json, write_json
 
 ZENODO = "https://zenodo.org/record"
 CATALOGUE: dict[str, Any] = read_json(Path(__file__).with_name("catalogue.json"))

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from sceneviews.component import Component
-from sceneviews.errors import SceneviewsError
-from sceneviews.types import Corpus
+from sceneviews.core.component import Component
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.records import Corpus
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),

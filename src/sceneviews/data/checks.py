@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sceneviews.errors import listing
-from sceneviews.types import LOCATION, Clip, Corpus, Split
+from sceneviews.core.errors import listing
+from sceneviews.core.records import LOCATION, Clip, Corpus, Split
 
 MAX_CLASSES = 1_000
 _NAMED_FILES = 200

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.records import LOCATION, Clip, Corpus, Split
 from sceneviews.data import archives
 from sceneviews.data.base import Reader
-from sceneviews.errors import SceneviewsError
-from sceneviews.types import LOCATION, Clip, Corpus, Split
 
 FOLDERS = {
     2017: ["TUT-acoustic-scenes-2017-development", "TUT-acoustic-scenes-2017-evaluation"],

@@ -7,12 +7,12 @@ from typing import Annotated
 import soundfile
 from pydantic import Field, PositiveInt
 
-from sceneviews.cache import default_folder
-from sceneviews.component import Seed
+from sceneviews.core.cache import default_folder
+from sceneviews.core.component import Seed
+from sceneviews.core.files import atomic, digest, file_digest
+from sceneviews.core.records import LOCATION, Clip, Corpus
 from sceneviews.data import synthesis
 from sceneviews.data.base import Reader
-from sceneviews.storage import atomic, digest, file_digest
-from sceneviews.types import LOCATION, Clip, Corpus
 
 CITIES = ("north", "east", "south", "west")
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from sceneviews.core.errors import SceneviewsError, listing
+from sceneviews.core.linalg import as_tensor
+from sceneviews.core.records import MIXTURE, STEMS, Corpus, column_name
+from sceneviews.core.tables import Table
 from sceneviews.data.base import Reader, required
 from sceneviews.data.manifest import ROLES, corpus_of, read_roles
-from sceneviews.errors import SceneviewsError, listing
-from sceneviews.linalg import as_tensor
-from sceneviews.tables import Table
-from sceneviews.types import MIXTURE, STEMS, Corpus, column_name
 
 _NUMBERED = re.compile(r"(|[defvxz]|dim|emb|embedding|feat|feature)_?\d+")
 _VECTORS = ("embeddings", "embedding", "features", "vectors", "x", MIXTURE)

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from sceneviews.audio import find_audio
+from sceneviews.audio.finding import find_audio
+from sceneviews.core.errors import SceneviewsError, listing
+from sceneviews.core.records import Clip, Corpus, column_name
+from sceneviews.core.tables import composed
 from sceneviews.data.base import SPLIT_WORDS, Reader, required
-from sceneviews.errors import SceneviewsError, listing
-from sceneviews.tables import composed
-from sceneviews.types import Clip, Corpus, column_name
 
 
 class Folders(Reader):

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import PositiveInt
 
-from sceneviews.audio import find_audio
+from sceneviews.audio.finding import find_audio
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.records import Clip, Corpus, Split
 from sceneviews.data.base import Reader
 from sceneviews.data.splits import deal
-from sceneviews.errors import SceneviewsError
-from sceneviews.types import Clip, Corpus, Split
 
 HOME = "https://sites.google.com/site/alainrakotomamonjy/home/audio-scene"
 _LISTS = ("relation_wav_examples.txt", "fold3026-matrices_Learn.txt", "fold3026-matrices_Test.txt")

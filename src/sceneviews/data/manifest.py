@@ -7,10 +7,10 @@ from collections.abc import Collection
 from dataclasses import field
 from pathlib import Path
 
+from sceneviews.core.errors import SceneviewsError, listing
+from sceneviews.core.records import LOCATION, Clip, Corpus, column_name
+from sceneviews.core.tables import Table, composed, read_table
 from sceneviews.data.base import SPLIT_WORDS, Reader, required
-from sceneviews.errors import SceneviewsError, listing
-from sceneviews.tables import Table, composed, read_table
-from sceneviews.types import LOCATION, Clip, Corpus, column_name
 
 ROLES = {
     "filename": "filename path file file_name filepath file_path fname audio audio_path audio_file wav slice_file_name",

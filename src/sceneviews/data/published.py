@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 import torch
 
+from sceneviews.core.download import fetch
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.records import MIXTURE, Clip, Corpus
 from sceneviews.data import archives
 from sceneviews.data.base import Reader
 from sceneviews.data.dcase import FOLDERS, LICENCE, UNLISTED_NOTE, Dcase
-from sceneviews.download import fetch
-from sceneviews.errors import SceneviewsError
-from sceneviews.types import MIXTURE, Clip, Corpus
 
 URL = "https://github.com/AkanshaTyagi-06/eusipco_2022/raw/a831df5ddc5105f629de4e859783a1ec5669d3fe/View-data"
 CLASSES = (

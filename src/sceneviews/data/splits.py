@@ -7,9 +7,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from sceneviews.component import Component, Seed
-from sceneviews.errors import SceneviewsError, listing
-from sceneviews.types import LOCATION, Corpus, Split, column_name
+from sceneviews.core.component import Component, Seed
+from sceneviews.core.errors import SceneviewsError, listing
+from sceneviews.core.records import LOCATION, Corpus, Split, column_name
 
 Share = Annotated[float, Field(gt=0, le=0.5)]
 _COARSE_GROUPS = ("group", "site", "city")

@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 
 import torch
 
-from sceneviews.component import Component
-from sceneviews.errors import SceneviewsError
-from sceneviews.hardware import (
+from sceneviews.audio.waveforms import PIECE_SECONDS, as_waveforms, check_rate, pieces, resample
+from sceneviews.core.component import Component
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.hardware import (
     Precision,
     batch_size,
     in_batches,
@@ -19,7 +20,6 @@ from sceneviews.hardware import (
     resolve_precision,
     true_float32,
 )
-from sceneviews.waveforms import PIECE_SECONDS, as_waveforms, check_rate, pieces, resample
 
 _LOADING = threading.Lock()
 _BYTES_PER_SECOND = 8e6

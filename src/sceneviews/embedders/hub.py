@@ -10,10 +10,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.files import digest, file_digest, read_json
+from sceneviews.core.hardware import Precision
 from sceneviews.embedders.base import Embedder
-from sceneviews.errors import SceneviewsError
-from sceneviews.hardware import Precision
-from sceneviews.storage import digest, file_digest, read_json
 
 _SETTINGS = ["config.json", "preprocessor_config.json", "processor_config.json", "*.index.json"]
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")

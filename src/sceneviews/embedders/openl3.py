@@ -15,12 +15,12 @@ from pydantic import Field
 from torch import nn
 from torch.nn import functional
 
-from sceneviews.cache import default_folder
-from sceneviews.download import fetch
+from sceneviews.core.cache import default_folder
+from sceneviews.core.download import fetch
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.files import file_digest
+from sceneviews.core.hardware import Precision, batch_size, in_batches, map_on_cores
 from sceneviews.embedders.base import Embedder, existing_weights, fold_batch_norm
-from sceneviews.errors import SceneviewsError
-from sceneviews.hardware import Precision, batch_size, in_batches, map_on_cores
-from sceneviews.storage import file_digest
 
 URL = "https://github.com/marl/openl3/raw/models"
 BLOBS = {

@@ -11,9 +11,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.files import file_digest
 from sceneviews.embedders.base import Embedder, existing_weights, fold_batch_norm
-from sceneviews.errors import SceneviewsError
-from sceneviews.storage import file_digest
 
 _REMEDY = "Set features.weights to SoundNet's sound8.npy, as linked from github.com/eborboihuc/SoundNet-tensorflow."
 _SHAPES = ((64, 1, 1, 16), (32, 1, 16, 32), (16, 1, 32, 64), (8, 1, 64, 128), (4, 1, 128, 256))

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 
-from sceneviews.component import Component, Seed
-from sceneviews.errors import SceneviewsError
-from sceneviews.hardware import resolve_device
-from sceneviews.linalg import as_tensor
+from sceneviews.core.component import Component, Seed
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.hardware import resolve_device
+from sceneviews.core.linalg import as_tensor
 
 
 @dataclass(frozen=True)

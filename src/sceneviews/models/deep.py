@@ -8,9 +8,9 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch.nn import functional
 
-from sceneviews.errors import SceneviewsError, refuse
-from sceneviews.hardware import Precision
-from sceneviews.linalg import stack_views
+from sceneviews.core.errors import SceneviewsError, refuse
+from sceneviews.core.hardware import Precision
+from sceneviews.core.linalg import stack_views
 from sceneviews.models import networks
 from sceneviews.models.base import MultiViewModel, Rows, Training
 

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 
 import torch
 
-from sceneviews.component import Fraction
+from sceneviews.core.component import Fraction
 from sceneviews.models.deep import DeepModel, unit_variance
 from sceneviews.models.objectives import dmcca_eigenvalues, moments
 

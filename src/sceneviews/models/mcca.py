@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from sceneviews.component import Fraction
-from sceneviews.linalg import class_means, generalised_eigh, product, squared_distances, total_variance
+from sceneviews.core.component import Fraction
+from sceneviews.core.linalg import class_means, generalised_eigh, product, squared_distances, total_variance
 from sceneviews.models.base import MultiViewModel, Rows, Training
 
 _JITTER = 1e-10

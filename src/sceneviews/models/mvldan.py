@@ -6,7 +6,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch.nn import functional
 
-from sceneviews.linalg import generalised_eigh
+from sceneviews.core.linalg import generalised_eigh
 from sceneviews.models.deep import DeepModel, unit_variance
 from sceneviews.models.objectives import moments, mvldan_loss, mvldan_problem
 

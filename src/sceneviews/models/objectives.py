@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import distributed
 
-from sceneviews.linalg import generalised_eigh
+from sceneviews.core.linalg import generalised_eigh
 
 
 class _SumOverRanks(torch.autograd.Function):

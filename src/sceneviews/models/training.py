@@ -12,14 +12,14 @@ import torch
 from lightning_fabric.plugins.environments import LightningEnvironment
 from torch import nn
 
-from sceneviews.errors import SceneviewsError
-from sceneviews.hardware import layer_precision
-from sceneviews.linalg import class_means, step_scale
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.files import digest
+from sceneviews.core.hardware import layer_precision
+from sceneviews.core.linalg import class_means, step_scale
 from sceneviews.models import networks
 from sceneviews.models.base import Training
 from sceneviews.models.batches import Batch, PairedViews
 from sceneviews.models.objectives import sum_over_ranks
-from sceneviews.storage import digest
 
 if TYPE_CHECKING:
     from sceneviews.models.deep import DeepModel

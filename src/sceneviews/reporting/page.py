@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sceneviews.storage import write_text
+from sceneviews.core.files import write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,19 +9,19 @@ from pathlib import Path
 import soundfile
 from tqdm import tqdm
 
-from sceneviews import audio
-from sceneviews.errors import AudioError
-from sceneviews.hardware import map_on_cores, resolve_device
+from sceneviews.audio import finding, reading
+from sceneviews.core.errors import AudioError
+from sceneviews.core.files import atomic
+from sceneviews.core.hardware import map_on_cores, resolve_device
+from sceneviews.core.records import STEMS
 from sceneviews.separation.stems import Separator
-from sceneviews.storage import atomic
-from sceneviews.types import STEMS
 
 _WAV_LIMIT_FRAMES = 2**30 - 2**20
 
 
 def stem_paths(inputs: Iterable[str | Path], folder: Path) -> dict[Path, list[Path]]:
     """`<name>_foreground.wav` and `<name>_background.wav`. Files of one name keep their folders and suffixes."""
-    files = list(dict.fromkeys(Path(os.path.abspath(path)) for path in audio.expand(inputs)))
+    files = list(dict.fromkeys(Path(os.path.abspath(path)) for path in finding.expand(inputs)))
     names, base = Counter(path.stem.casefold() for path in files), os.path.commonpath([path.parent for path in files])
     siblings = Counter((path.parent, path.stem.casefold()) for path in files)
     targets = {}
@@ -40,15 +40,15 @@ def separate_files(
 
     def write(path: Path) -> str | None:
         try:
-            rate = audio.probe(path, channel)
-            kind = "WAV" if audio.stated_frames(path) < _WAV_LIMIT_FRAMES else "RF64"
+            rate = reading.probe(path, channel)
+            kind = "WAV" if reading.stated_frames(path) < _WAV_LIMIT_FRAMES else "RF64"
             with ExitStack() as stack:
                 temporaries = [stack.enter_context(atomic(target)) for target in targets[path]]
                 files = [
                     stack.enter_context(soundfile.SoundFile(name, "w", rate, 1, "FLOAT", format=kind))
                     for name in temporaries
                 ]
-                for stems in separator.stream((block[None] for block in audio.read_blocks(path, channel)), place):
+                for stems in separator.stream((block[None] for block in reading.read_blocks(path, channel)), place):
                     for file, samples in zip(files, stems[0].cpu().numpy(), strict=True):
                         file.write(samples)
         except AudioError as error:

@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
-from sceneviews.errors import SceneviewsError
-from sceneviews.hardware import map_on_cores
-from sceneviews.linalg import as_tensor
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.hardware import map_on_cores
+from sceneviews.core.linalg import as_tensor
 from sceneviews.separation import thresholding
 
 Solver = Literal["auto", "eigh", "products", "svd"]

@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 import torch
 from pydantic import PositiveFloat, PositiveInt
 
-from sceneviews.component import Component, create
-from sceneviews.errors import SceneviewsError
-from sceneviews.hardware import batch_size, in_batches, map_on_cores
+from sceneviews.audio.waveforms import as_waveforms, pieces
+from sceneviews.core.component import Component, create
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.hardware import batch_size, in_batches, map_on_cores
 from sceneviews.separation.rpca import Solver, rpca
-from sceneviews.waveforms import as_waveforms, pieces
 
 _PIECE_FRAMES = 5_625  # 30 s at 48 kHz
 _OVERLAP_FRAMES = 192

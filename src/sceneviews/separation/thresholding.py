@@ -9,7 +9,7 @@ import math
 import numpy as np
 import torch
 
-from sceneviews.linalg import product
+from sceneviews.core.linalg import product
 
 # Squaring leaves float32 about three digits of a singular value this far below the largest.
 _FLOAT32_GRAM_LIMIT = 4e-3

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 
-from sceneviews.component import Component
-from sceneviews.types import MIXTURE, STEMS, EmbeddingSet
+from sceneviews.core.component import Component
+from sceneviews.core.records import MIXTURE, STEMS, EmbeddingSet
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import torch
 from pydantic import Field
 from torch.nn import functional
 
-from sceneviews.errors import listing
-from sceneviews.linalg import class_means
-from sceneviews.types import MIXTURE, EmbeddingSet, column_name
+from sceneviews.core.errors import listing
+from sceneviews.core.linalg import class_means
+from sceneviews.core.records import MIXTURE, EmbeddingSet, column_name
 from sceneviews.views.base import EmbedderViews, Material, SingleView, StemViews, ViewScheme
 from sceneviews.views.nuisance import NuisanceViews
 

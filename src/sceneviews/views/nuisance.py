@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 
-from sceneviews.linalg import class_means, principal_directions
-from sceneviews.types import MIXTURE, STEMS, EmbeddingSet
+from sceneviews.core.linalg import class_means, principal_directions
+from sceneviews.core.records import MIXTURE, STEMS, EmbeddingSet
 from sceneviews.views.base import Material, ViewScheme
 
 

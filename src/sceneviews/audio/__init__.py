@@ -1,0 +1,1 @@
+"""Finding and decoding recordings, and operations on their samples."""

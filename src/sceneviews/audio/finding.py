@@ -1,0 +1,40 @@
+"""The search for audio files."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from sceneviews.core.errors import SceneviewsError
+
+SUFFIXES = frozenset(
+    ".wav .wave .bwf .rf64 .w64 .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .caf .m4a .aac .wma".split()
+)
+"""The last three cannot be decoded. They are found all the same, so that they are named and not passed over."""
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def find_audio(folder: Path) -> list[Path]:
+    """Every recording under a folder, in a fixed order, without hidden files or archive debris."""
+    found: list[Path] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        folders[:] = [
+            name for name in folders if not is_hidden(name) and os.path.realpath(Path(parent, name)) not in visited
+        ]
+        found += [Path(parent, name) for name in names if not is_hidden(name) and Path(name).suffix.lower() in SUFFIXES]
+    return sorted(found)
+
+
+def expand(paths: Iterable[str | Path]) -> list[Path]:
+    """Replace each folder by the recordings in it."""
+    files = []
+    for path in (Path(path).expanduser() for path in paths):
+        inside = find_audio(path) if path.is_dir() else [path]
+        if not inside:
+            raise SceneviewsError(f"no audio files in {path}")
+        files += inside
+    return files

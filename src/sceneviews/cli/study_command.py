@@ -1,0 +1,56 @@
+"""The command that runs a study."""
+
+import argparse
+
+from sceneviews.cli.parsing import Commands
+from sceneviews.core.errors import SceneviewsError
+
+STUDIES = {
+    "duration": "accuracy against clip duration",
+    "ablation": "MvLDAN against NAP alone and a multi-input network",
+    "leave-one-city-out": "test on each city in turn, unseen",
+    "open-set": "distances for classes held out of training",
+    "separation": "SI-SNR improvement on mixtures with known stems",
+}
+_SWEPT_STUDIES = {
+    "duration": ["audio.seconds=2,5,10"],
+    "ablation": ["model=mvldan,multi_input,none"],
+}
+
+
+def add_commands(commands: Commands) -> None:
+    study = commands.add(
+        "study",
+        _study,
+        "run one of the papers' studies",
+        "duration dataset=manifest dataset.path=clips.csv",
+        "open-set --hold-out park,street",
+    )
+    study.add_argument(
+        "name", choices=STUDIES, metavar="NAME", help="; ".join(f"{name}: {text}" for name, text in STUDIES.items())
+    )
+    study.add_argument(
+        "--hold-out", metavar="CLASSES", help="for open-set, comma-separated; by default a seeded fifth of them"
+    )
+    study.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="as for train")
+
+
+def _study(options: argparse.Namespace) -> None:
+    from sceneviews.cli import jobs, settings
+
+    typed: list[str] = options.settings
+    if options.hold_out and options.name != "open-set":
+        raise SceneviewsError("--hold-out is for the open-set study")
+    if options.name in _SWEPT_STUDIES:
+        keys = {text.partition("=")[0] for text in typed}
+        jobs.train(
+            ["-m", *(text for text in _SWEPT_STUDIES[options.name] if text.partition("=")[0] not in keys), *typed]
+        )
+    elif options.name == "leave-one-city-out":
+        jobs.train(["splits.leave_out=city", *typed])
+    else:
+        from sceneviews.experiments import studies
+
+        config = settings.compose(typed)
+        held_out = [name.strip() for name in options.hold_out.split(",")] if options.hold_out else None
+        print(studies.open_set(config, held_out) if options.name == "open-set" else studies.separation(config))

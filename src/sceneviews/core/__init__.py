@@ -1,0 +1,1 @@
+"""Records, the base of every part, linear algebra, hardware, files and errors."""

@@ -1,0 +1,1 @@
+"""The chain from vectors to class probabilities."""

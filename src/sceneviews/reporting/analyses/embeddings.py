@@ -1,0 +1,110 @@
+"""Analyses of any run's embeddings, before and after its model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sceneviews.classifiers.base import Classifier
+from sceneviews.classifiers.mlp import MLP
+from sceneviews.classifiers.simple import KNN, NaiveBayes
+from sceneviews.classifiers.svm import SVM
+from sceneviews.core.linalg import as_tensor, principal_directions
+from sceneviews.evaluation.metrics import confusion, most_confused
+from sceneviews.evaluation.similarity import cosine
+from sceneviews.reporting import figures
+from sceneviews.reporting.analyses.subject import Subject, sample
+from sceneviews.reporting.page import Section, percent
+
+_POINTS = 800
+_MAX_VIEW_COLUMNS = 3
+
+
+def _tsne(rows: np.ndarray) -> np.ndarray:
+    from sklearn.manifold import TSNE
+
+    basis = principal_directions(as_tensor(rows, "the embeddings"), 50)[0].numpy()
+    if basis.shape[1] < 2 or len(rows) < 4:
+        return np.pad(rows @ basis, ((0, 0), (0, 2)))[:, :2]
+    points: np.ndarray = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, random_state=0).fit_transform(
+        rows @ basis
+    )
+    return points
+
+
+def maps(subject: Subject) -> Iterator[Section]:
+    panels = {}
+    for side, projected in (("Training", subject.known), ("Test", subject.new)):
+        rows = sample(len(projected.labels), _POINTS)
+        for space, vectors in (("original", projected.original), ("multi-view", projected.embedding)):
+            panels[f"{side} clips, {space} features"] = _tsne(vectors[rows].numpy()), projected.labels[rows].numpy()
+    guide = (
+        "Nearby points are similar clips. "
+        "Classes should part on the right; trust the test clips, which the model never saw."
+    )
+    yield Section("t-SNE by class", guide, figures.scatters(panels, subject.classes))
+
+    scheme, names = subject.pipeline.scheme_, list(subject.known.views)
+    if subject.group:
+        rows = sample(len(subject.train), _POINTS)
+        groups, numbers = np.unique(subject.train.groups[subject.group][rows], return_inverse=True)
+        panels = {title: (points, numbers) for title, (points, _) in list(panels.items())[:2]}
+        guide = (
+            f"The same training clips by {subject.group}. "
+            "Well-mixed colours mean that the features do not depend on it."
+        )
+        yield Section("t-SNE by view", guide, figures.scatters(panels, groups.tolist()))
+    elif len(names) > 1 and scheme.same_space:
+        rows = sample(len(subject.train), _POINTS // len(names))
+        numbers = np.arange(len(names)).repeat(len(rows))
+        stages = {
+            "before": subject.views(subject.train, rows),
+            "after": [view[rows].numpy() for view in subject.known.views.values()],
+        }
+        panels = {
+            f"Views {stage} the model": (_tsne(np.concatenate(views)), numbers) for stage, views in stages.items()
+        }
+        guide = "Each training clip appears once for each view. Where the colours overlap, the views agree."
+        yield Section("t-SNE by view", guide, figures.scatters(panels, names))
+
+
+def confused_classes(subject: Subject) -> Iterator[Section]:
+    known, new, labels = subject.known, subject.new, subject.test.labels.numpy()
+    matrix = confusion(labels, subject.pipeline.probabilities(new).argmax(1), len(subject.classes))
+    true, wrong = most_confused(matrix)
+    if not matrix[true, wrong]:
+        return
+    spaces = {
+        "Original features": (known.original, new.original),
+        "Multi-view features": (known.embedding, new.embedding),
+    }
+    series = {
+        name: cosine(test[labels == true].numpy(), train[known.labels == wrong].mean(0).numpy())
+        for name, (train, test) in spaces.items()
+    }
+    first, second = subject.classes[true], subject.classes[wrong]
+    guide = (
+        f"Test clips of {first} against the mean of {second}, for which they are most often taken. "
+        "Further left is easier to tell apart."
+    )
+    yield Section("The most confused classes", guide, figures.histograms(series, "Cosine similarity"))
+
+
+def classifiers(subject: Subject) -> Iterator[Section]:
+    known, new, labels = subject.known, subject.new, subject.test.labels.numpy()
+    choices: dict[str, Classifier] = {"Linear SVM": SVM(), "5-NN": KNN(), "Naive Bayes": NaiveBayes(), "Network": MLP()}
+    options = {
+        title: fusion
+        for title, fusion in subject.pipeline.every_fusion().items()
+        if fusion.method != "view" or len(known.views) <= _MAX_VIEW_COLUMNS
+    }
+    table = []
+    for name, classifier in choices.items():
+        fitted: dict[tuple[str, ...], Classifier] = {}
+        found = [classifier.clone().fit(known.original, known.labels).predict_proba(new.original)]
+        for fusion in options.values():
+            fused = fusion.clone().fit(classifier, known.views, known.original, known.labels, fitted)
+            found.append(fused.predict_proba(new.views, new.original))
+        table.append([name, *(percent(float(np.mean(chances.argmax(1) == labels))) for chances in found)])
+    header = ["Test accuracy (%)", "Original features", *map(str.capitalize, options)]
+    guide = "Untuned classifiers on this run's embeddings. To choose among them, sweep and read the validation scores."
+    yield Section("Fusions and classifiers", guide, table=[header, *table])

@@ -1,0 +1,36 @@
+"""What the analyses look at: a run's first split, before and after its saved model."""
+
+import numpy as np
+
+from sceneviews.core.records import Corpus, EmbeddingSet, Split
+from sceneviews.extraction.extractor import Extractor
+from sceneviews.pipeline.chain import Pipeline
+
+
+class Subject:
+    def __init__(
+        self,
+        corpus: Corpus,
+        split: Split,
+        data: EmbeddingSet,
+        extractor: Extractor,
+        pipeline: Pipeline,
+        adapt: str | None,
+    ) -> None:
+        self.corpus, self.data, self.extractor, self.pipeline, self.adapt = corpus, data, extractor, pipeline, adapt
+        self.classes = corpus.classes()
+        self.train_rows = np.array([row for row in split.train if not corpus.clips[row].derived])
+        self.train, self.test = (
+            data.only(pipeline.scheme_.streams).take(rows) for rows in (self.train_rows, split.test)
+        )
+        self.known, self.new = pipeline.project(self.train, adapt), pipeline.project(self.test, adapt)
+        self.group: str | None = pipeline.scheme_.get_params().get("group")
+
+    def views(self, data: EmbeddingSet, rows: np.ndarray) -> list[np.ndarray]:
+        """Some clips' views before the model."""
+        scaled = self.pipeline.scale(data, self.adapt).take(rows)
+        return [view.numpy() for view in self.pipeline.scheme_.transform(scaled)]
+
+
+def sample(count: int, limit: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(count)[:limit])

@@ -1,6 +1,8 @@
 """What every embedder shares: resampling, long clips, the device and a lazily loaded network."""
 
+import inspect
 import threading
+from collections.abc import Callable
 from dataclasses import KW_ONLY
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +23,7 @@ from sceneviews.core.hardware import (
     true_float32,
 )
 
+EMBEDDING = "embedding"
 _LOADING = threading.Lock()
 _BYTES_PER_SECOND = 8e6
 
@@ -39,12 +42,38 @@ class Embedder(Component):
 
     def embed(self, waveforms: torch.Tensor, rate: int) -> torch.Tensor:
         """The same, for samples that are already checked."""
+        return self._apply(self.network(), waveforms, rate)
+
+    def embed_layers(self, waveforms: torch.Tensor, rate: int) -> torch.Tensor:
+        """(clips, samples) to (clips, total width): the blocks that `layout` names, side by side, from one pass."""
+        return self._apply(lambda clips: torch.cat(list(self._blocks(clips).values()), -1), waveforms, rate)
+
+    def layout(self) -> dict[str, int]:
+        """The name and width of each block of `embed_layers`, in order. The first is the ordinary embedding."""
+        return dict(self._layout)
+
+    @cached_property
+    def _layout(self) -> dict[str, int]:
+        silence = torch.zeros(1, self.network().sample_rate, device=resolve_device(self.device))
+        with torch.no_grad():
+            return {name: block.shape[-1] for name, block in self._blocks(silence).items()}
+
+    def _blocks(self, clips: torch.Tensor) -> dict[str, torch.Tensor]:
+        network = self.network()
+        blocks: dict[str, torch.Tensor] = (
+            network.layers(clips) if inspect.ismethod(getattr(network, "layers", None)) else {EMBEDDING: network(clips)}
+        )
+        return blocks
+
+    def _apply(
+        self, function: Callable[[torch.Tensor], torch.Tensor], waveforms: torch.Tensor, rate: int
+    ) -> torch.Tensor:
         device, network = resolve_device(self.device), self.network()
 
         @torch.no_grad()
         def average(clips: torch.Tensor) -> torch.Tensor:
             means = [
-                network(resample(piece.to(device), rate, network.sample_rate)) * (piece.shape[-1] / clips.shape[-1])
+                function(resample(piece.to(device), rate, network.sample_rate)) * (piece.shape[-1] / clips.shape[-1])
                 for piece in pieces([clips], PIECE_SECONDS * rate)
             ]
             return torch.stack(means).sum(0)

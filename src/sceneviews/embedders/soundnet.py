@@ -13,7 +13,8 @@ from torch.nn import functional
 
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import file_digest
-from sceneviews.embedders.base import Embedder, existing_weights, fold_batch_norm
+from sceneviews.embedders.base import EMBEDDING, Embedder, existing_weights, fold_batch_norm
+from sceneviews.embedders.pooling import pool_over_time
 
 _REMEDY = "Set features.weights to SoundNet's sound8.npy, as linked from github.com/eborboihuc/SoundNet-tensorflow."
 _SHAPES = ((64, 1, 1, 16), (32, 1, 16, 32), (16, 1, 32, 64), (8, 1, 64, 128), (4, 1, 128, 256))
@@ -112,20 +113,35 @@ class Network(nn.Module):
             self.biases.append(bias)
 
     def forward(self, clips: torch.Tensor) -> torch.Tensor:
-        samples = max(clips.shape[-1], _MIN_SAMPLES)
+        return self._activations(clips)["conv5"].mean(-1)
+
+    def layers(self, clips: torch.Tensor) -> dict[str, torch.Tensor]:
+        activations = self._activations(clips)
+        pooled = {name: pool_over_time(maps) for name, maps in activations.items()}
+        return {EMBEDDING: activations["conv5"].mean(-1), **pooled}
+
+    def _activations(self, clips: torch.Tensor) -> dict[str, torch.Tensor]:
+        """The outputs of conv2 to conv5, each (clips, channels, time)."""
+        samples = torch.sym_max(clips.shape[-1], _MIN_SAMPLES)
         steps = (samples // 2 + 1) // 8
         clips = functional.pad(256 * clips, (32, 16 * (steps + 4) - 32 - clips.shape[-1]))
         # As images one row high, since only 2-D convolution and pooling have fast channels-last kernels.
-        maps = functional.conv2d(clips.view(len(clips), 1, -1, 16).permute(0, 3, 1, 2), self.kernels[0], self.biases[0])
-        maps = functional.max_pool2d(
-            maps.permute(0, 2, 3, 1).reshape(len(clips), 1, -1, 16).permute(0, 3, 1, 2), (1, 8)
-        )
+        maps = functional.conv2d(_as_image(clips), self.kernels[0], self.biases[0])
+        maps = functional.max_pool2d(_as_image(maps.permute(0, 2, 3, 1).flatten(1)), (1, 8)).relu_()
+        activations = {}
         for index in range(1, 5):
             kernel = self.kernels[index]
-            maps = functional.conv2d(maps.relu_(), kernel, self.biases[index], (1, 2), (0, kernel.shape[-1] // 2))
+            maps = functional.conv2d(maps, kernel, self.biases[index], (1, 2), (0, kernel.shape[-1] // 2))
             if index == 1:
                 maps = functional.max_pool2d(maps, (1, 8))
-        return maps.relu_().mean((2, 3))
+            maps = maps.relu_()
+            activations[f"conv{index + 1}"] = maps[:, :, 0]
+        return activations
+
+
+def _as_image(rows: torch.Tensor) -> torch.Tensor:
+    """(clips, 16 * steps) to (clips, 16, 1, steps), channels last."""
+    return rows.unflatten(1, (1, -1, 16)).permute(0, 3, 1, 2)
 
 
 def _polyphase(kernel: torch.Tensor) -> torch.Tensor:

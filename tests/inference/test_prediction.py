@@ -123,9 +123,9 @@ def test_the_wrong_weights_are_an_error_and_moved_ones_can_be_named(manifest):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("model.json", lambda text: text.replace(b'"version": 1', b'"version": 2'), "upgrade"),
+        ("model.json", lambda text: text.replace(b'"version": 2', b'"version": 3'), "upgrade"),
         ("model.json", lambda text: text[:99], "cannot be loaded"),
-        ("model.json", lambda text: text.replace(b'"LogMel"', b'"os.system"'), "unknown kind"),
+        ("model.json", lambda text: text.replace(b'"LogMel"', b'"os.system"'), "edited"),
         ("tensors.safetensors", lambda _: pickle.dumps(Trap()), "damaged"),
     ],
 )
@@ -138,4 +138,4 @@ def test_a_crafted_or_damaged_model_is_refused(run, name, change, message):
 
 def test_the_model_folder_is_json_and_safetensors(run):
     assert sorted(path.name for path in (run / "model").iterdir()) == ["model.json", "tensors.safetensors"]
-    assert json.loads((run / "model/model.json").read_text())["version"] == 1
+    assert json.loads((run / "model/model.json").read_text())["version"] == 2

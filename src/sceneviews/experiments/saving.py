@@ -1,13 +1,26 @@
 """What a run saves of a fitted pipeline."""
 
-from sceneviews.core.records import Split
+from sceneviews.core.cache import Cache
+from sceneviews.core.records import MIXTURE, Split
 from sceneviews.experiments.preparation import Plan
-from sceneviews.inference.saved_model import Bundle
+from sceneviews.inference.saved_model import SavedModel
+from sceneviews.inference.training_clips import TrainingClips, vector_key
 from sceneviews.pipeline.chain import Pipeline
 
 
-def saved_model(plan: Plan, split: Split, pipeline: Pipeline) -> Bundle:
+def saved_model(plan: Plan, split: Split, pipeline: Pipeline) -> SavedModel:
     """`pipeline` was fitted on the training clips of `split`."""
-    extractor = None if plan.corpus.vectors else plan.recipe.extractor
-    weights = {name: embedder.fingerprint for name, embedder in extractor.embedders.items()} if extractor else {}
-    return Bundle(plan.corpus.classes(), pipeline, extractor, weights)
+    classes = plan.corpus.classes()
+    if plan.corpus.vectors:
+        rows = plan.corpus.vectors[MIXTURE]
+        trained_on = TrainingClips.of((vector_key(rows[row]), None) for row in split.train)
+        return SavedModel(classes, pipeline, None, {}, trained_on)
+    extractor = plan.recipe.extractor
+    weights = {name: embedder.fingerprint for name, embedder in extractor.embedders.items()}
+    return SavedModel(classes, pipeline, extractor, weights, _training_clips(plan, split))
+
+
+def _training_clips(plan: Plan, split: Split) -> TrainingClips:
+    cache, clips = Cache(plan.recipe.cache_dir), [plan.corpus.clips[row] for row in split.train]
+    keys = {path: cache.content_key(path) for path in {clip.path for clip in clips} if path is not None}
+    return TrainingClips.of((keys[clip.path], clip.stretch) for clip in clips if clip.path is not None)

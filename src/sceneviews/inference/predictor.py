@@ -16,7 +16,7 @@ from sceneviews.core.hardware import resolve_device
 from sceneviews.core.linalg import as_tensor
 from sceneviews.core.records import MIXTURE, EmbeddingSet
 from sceneviews.extraction.extractor import Extractor, Job
-from sceneviews.inference.saved_model import Bundle, read_bundle
+from sceneviews.inference.saved_model import SavedModel, read_model
 
 UNKNOWN = "unknown"
 MIN_SITE_CLIPS = 20
@@ -46,12 +46,12 @@ class Predictor:
     ready embeddings takes those instead, as (rows, dim).
     """
 
-    def __init__(self, bundle: Bundle) -> None:
-        self.bundle, self.classes = bundle, bundle.classes
+    def __init__(self, saved: SavedModel) -> None:
+        self.saved, self.classes = saved, saved.classes
 
     @property
     def adapted(self) -> bool:
-        return self.bundle.pipeline.is_adapted
+        return self.saved.pipeline.is_adapted
 
     def predict(
         self,
@@ -68,7 +68,7 @@ class Predictor:
         `unknown` gives that label to clips far from every class. Recordings that cannot be used raise one error that
         names them all, unless `on_error` is given, which is then called with each message.
         """
-        pipeline = self.bundle.pipeline
+        pipeline = self.saved.pipeline
         if unknown and pipeline.threshold_ is None:
             raise SceneviewsError(
                 "this model had too few clips for validation, so it has no threshold for unknown clips"
@@ -96,18 +96,18 @@ class Predictor:
         if (count := sum(map(len, chunks))) < MIN_SITE_CLIPS:
             raise SceneviewsError(f"adapting needs at least {MIN_SITE_CLIPS} clips of the site, not {count}")
         site = EmbeddingSet({name: torch.cat([data.streams[name] for data in chunks]) for name in chunks[0].streams})
-        return Predictor(replace(self.bundle, pipeline=self.bundle.pipeline.adapted(site)))
+        return Predictor(replace(self.saved, pipeline=self.saved.pipeline.adapted(site)))
 
     def save(self, folder: str | Path) -> None:
         """Write the model, with its adaptation, to a new folder."""
         if (folder := Path(folder)).exists() and any(folder.iterdir()):
             raise SceneviewsError(f"{folder} is not empty; give a new folder")
-        self.bundle.save(folder)
+        self.saved.save(folder)
 
     def _embed(
         self, inputs: Any, rate: int | None, segment: float | None, on_error: OnError | None
     ) -> Iterator[tuple[list[Tag], EmbeddingSet]]:
-        extractor, streams = self.bundle.extractor, self.bundle.pipeline.scheme_.streams
+        extractor, streams = self.saved.extractor, self.saved.pipeline.scheme_.streams
         if segment is not None and (extractor is None or not 0.1 <= segment <= 3600):
             raise SceneviewsError("a segment must be 0.1 to 3,600 seconds of audio")
         if extractor is None:
@@ -136,7 +136,7 @@ class Predictor:
         refuse(errors)
 
     def _vectors(self, inputs: Any) -> EmbeddingSet:
-        pipeline = self.bundle.pipeline
+        pipeline = self.saved.pipeline
         width = len(pipeline.scaling_.rooted_)
         wanted = (
             f"this model was trained on ready embeddings, so it takes (rows, {width}) arrays or .npy files, not audio"
@@ -201,8 +201,8 @@ def _jobs(
 def load(path: str | Path, weights: str | Path | Sequence[str | Path] = (), device: str = "auto") -> Predictor:
     """Open a run's saved model. `weights` says where the embedders' weights are now, in their order, if they moved."""
     resolve_device(device)
-    bundle = read_bundle(Path(path).expanduser(), device)
-    embedders = bundle.extractor.embedders if bundle.extractor else {}
+    saved = read_model(Path(path).expanduser(), device)
+    embedders = saved.extractor.embedders if saved.extractor else {}
     moved = [weights] if isinstance(weights, str | Path) else list(weights)
     for name, embedder in embedders.items():
         if embedder.source and moved:
@@ -212,8 +212,8 @@ def load(path: str | Path, weights: str | Path | Sequence[str | Path] = (), devi
             found = embedder.fingerprint
         except SceneviewsError as error:
             raise SceneviewsError(f"{str(error).split('. ')[0]}; {remedy}") from None
-        if found != bundle.weights.get(name):
+        if found != saved.weights.get(name):
             raise SceneviewsError(f"these {name} weights are not the model's; {remedy}")
     if moved:
         raise SceneviewsError(f"this model has no embedder that needs {moved[0]}")
-    return Predictor(bundle)
+    return Predictor(saved)

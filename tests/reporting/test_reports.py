@@ -42,7 +42,7 @@ class Page(HTMLParser):
 def test_accuracy_and_its_breakdowns():
     labels, predicted = np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0, 0, 1, 2, 2])
     assert (matrix := metrics.confusion(labels, predicted, 3)).tolist() == [[3, 1, 0], [0, 0, 2], [0, 0, 0]]
-    assert metrics.scores(labels, predicted, 3) == {"accuracy": 0.5, "macro_accuracy": 0.375}
+    assert dict(metrics.scores(labels, predicted)) == {"accuracy": 0.5, "macro_accuracy": 0.375, "accuracy_std": None}
     assert metrics.accuracy_by(labels == predicted, np.array(list("aabbbb"))) == {"a": 1, "b": 0.25}
     assert metrics.most_confused(matrix) == (1, 2)
 

@@ -2,25 +2,39 @@
 
 import numpy as np
 
+from sceneviews.evaluation.records import SystemScores
+
 _RESAMPLES = 2_000
 
 
 def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """Rows are the true classes."""
-    import torch
-    from torchmetrics.functional.classification import multiclass_confusion_matrix
-
-    return multiclass_confusion_matrix(torch.as_tensor(predicted), torch.as_tensor(labels), classes).numpy()
+    """Counts of clips. Rows are the true classes, and columns the predicted ones."""
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
-def scores(labels: np.ndarray, predicted: np.ndarray, classes: int) -> dict[str, float]:
-    """Macro accuracy is the mean recall of the classes that have test clips."""
-    matrix = confusion(labels, predicted, classes)
-    right, sizes = matrix.diagonal(), matrix.sum(1)
-    return {
-        "accuracy": float(right.sum() / sizes.sum()),
-        "macro_accuracy": float(np.mean(right[sizes > 0] / sizes[sizes > 0])),
-    }
+def scores(labels: np.ndarray, predicted: np.ndarray) -> SystemScores:
+    """One system's scores on one fold."""
+    correct = labels == predicted
+    recalls = list(accuracy_by(correct, labels).values())
+    return SystemScores(accuracy=float(correct.mean()), macro_accuracy=float(np.mean(recalls)), accuracy_std=None)
+
+
+def mean_over_folds(folds: list[SystemScores]) -> SystemScores:
+    accuracies = [fold.accuracy for fold in folds]
+    return SystemScores(
+        accuracy=float(np.mean(accuracies)),
+        macro_accuracy=float(np.mean([fold.macro_accuracy for fold in folds])),
+        accuracy_std=spread(accuracies),
+    )
+
+
+def pooled_verdicts(probabilities: np.ndarray, labels: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Whether each verdict is right. The clips of one unit and true class get one, from their mean probabilities."""
+    pools, numbers = np.unique(np.stack([units, labels], 1), axis=0, return_inverse=True)
+    sums = np.zeros((len(pools), probabilities.shape[1]))
+    np.add.at(sums, numbers.ravel(), probabilities)
+    correct: np.ndarray = sums.argmax(1) == pools[:, 1]
+    return correct
 
 
 def spread(values: list[float]) -> float | None:

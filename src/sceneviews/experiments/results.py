@@ -1,68 +1,166 @@
-"""A run's results as records: its metrics, and a row for each test clip."""
+"""A run's results: gathering them from its folds, writing them to its folder and reading them back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.files import read_json, write_json, write_text
 from sceneviews.core.records import LOCATION, EmbeddingSet
-from sceneviews.evaluation.metrics import scores, spread
-from sceneviews.experiments.preparation import Plan
-from sceneviews.experiments.scoring import BASELINE, Fold
-from sceneviews.models.base import NoModel
-from sceneviews.reporting.run_page import Record
+from sceneviews.core.tables import csv_text
+from sceneviews.evaluation.metrics import mean_over_folds, pooled_verdicts, scores
+from sceneviews.evaluation.records import BASELINE, FoldResult, FoldTraining, RunMetrics, ScoredClips, SystemScores
+from sceneviews.experiments import run_folder
+from sceneviews.reporting.page import Page
+from sceneviews.reporting.run_page import run_page
+
+if TYPE_CHECKING:
+    from sceneviews.experiments.preparation import Plan
+    from sceneviews.experiments.scoring import Fold
+
+_CHOSEN = "system chosen in each fold"
+_CHOSEN_AS_SAVED = "system chosen in each fold, as saved"
 
 
-def run_metrics(plan: Plan, data: EmbeddingSet, folds: list[Fold]) -> Record:
-    classes, recipe, by_system = plan.corpus.classes(), plan.recipe, {}
-    for fold in folds:
-        found = {
-            name: scores(data.labels[fold.split.test].numpy(), labels, len(classes))
-            for name, labels in fold.predicted.items()
+@dataclass(frozen=True)
+class Results:
+    metrics: RunMetrics
+    clips: ScoredClips
+
+    def write(self, folder: Path, config: dict[str, Any]) -> Page:
+        """Write the predictions, the clips, the page and, last of all, the metrics. The page shows `config`."""
+        page = run_page(self.metrics, self.clips, config)
+        columns = self._prediction_columns()
+        write_text(folder / run_folder.PREDICTIONS, csv_text(list(columns), zip(*columns.values(), strict=True)))
+        write_json(folder / run_folder.CLIPS, self.clips.to_json())
+        page.write(folder / run_folder.REPORT)
+        write_json(folder / run_folder.METRICS, self.metrics.to_json())
+        return page
+
+    def _prediction_columns(self) -> dict[str, list[Any]]:
+        clips, classes = self.clips, self.metrics.classes
+        columns: dict[str, list[Any]] = {
+            "filename": clips.id,
+            "label": [classes[number] for number in clips.predicted],
+            "probability": clips.probability,
+            "true_label": [classes[number] for number in clips.label],
         }
-        fold.record.update(found[fold.record["reported"]], baseline_accuracy=found[BASELINE]["accuracy"])
-        by_system[fold.split.name] = found
-    records = [fold.record for fold in folds]
+        if clips.baseline is not None:
+            columns["baseline_label"] = [classes[number] for number in clips.baseline]
+        columns["fold"] = clips.fold
+        return columns | {name: values for name, values in clips.groups.items() if name not in columns}
 
-    def summary(rows: list[Record]) -> Record:
-        accuracies = [row["accuracy"] for row in rows]
-        macro = float(np.mean([row["macro_accuracy"] for row in rows]))
-        return {"accuracy": float(np.mean(accuracies)), "macro_accuracy": macro, "accuracy_std": spread(accuracies)}
 
-    def mean(key: str) -> float | None:
-        known = [record[key] for record in records if record[key] is not None]
-        return float(np.mean(known)) if known else None
+def read_results(folder: Path) -> Results:
+    """The results of a finished run or evaluation, of any release."""
+    if not all((folder / name).is_file() for name in (run_folder.METRICS, run_folder.CLIPS)):
+        raise SceneviewsError(
+            f"{folder} is not the folder of a finished run: it lacks {run_folder.METRICS} or {run_folder.CLIPS}"
+        )
+    try:
+        metrics = RunMetrics.from_json(read_json(folder / run_folder.METRICS))
+        clips = ScoredClips.from_json(read_json(folder / run_folder.CLIPS))
+        if not {*clips.label, *clips.predicted, *(clips.baseline or [])} <= set(range(len(metrics.classes))):
+            raise ValueError("some clips have classes that the metrics do not list")
+    except ValueError as error:
+        cause = " ".join(str(error).split()).partition(" [type=")[0]
+        raise SceneviewsError(f"the results in {folder} are damaged ({cause})") from None
+    return Results(metrics, clips)
 
-    common = [name for name in folds[0].predicted if all(name in fold.predicted for fold in folds)]
-    systems = {name: summary([found[name] for found in by_system.values()]) for name in common}
-    reported = records[0]["reported"]
-    if any(record["reported"] != reported for record in records):
-        systems[reported := "fusion chosen in each fold"] = summary(records)
-    notes = [
-        *plan.corpus.notes,
-        *recipe.notes(),
-        *(note for record in records for note in record["views"].get("notes", [])),
+
+def collect_results(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> Results:
+    """Score the folds' predictions."""
+    clips = _scored_clips(plan, data, folds)
+    by_system = [
+        {name: scores(data.labels[fold.split.test].numpy(), found) for name, found in fold.predicted.items()}
+        for fold in folds
     ]
-    notes += [f"{len(plan.skipped)} recordings were skipped; metrics.json names them."] * bool(plan.skipped)
-    features = [] if plan.corpus.vectors else recipe.extractor.embedders.values()
-    parts = [*features, recipe.schemes[0], recipe.models[0], recipe.classifiers[0]]
-    return {
-        **summary(records),
-        **{key: mean(key) for key in ("baseline_accuracy", "validation_accuracy", "baseline_validation_accuracy")},
-        "dataset": plan.corpus.name,
-        "system": " + ".join(type(part).__name__ for part in parts if not isinstance(part, NoModel)),
-        "synthetic": plan.corpus.synthetic,
-        "adapted": recipe.adapt is not None,
-        "reported": reported,
-        "systems": systems,
-        "classes": classes,
-        "extracted": plan.computed,
-        "skipped": plan.skipped,
-        "notes": list(dict.fromkeys(notes)),
-        "data_fingerprint": plan.fingerprint(),
-        "folds": records,
-    }
+    records = [_fold_result(FoldTraining(**fold.record), found) for fold, found in zip(folds, by_system, strict=True)]
+    common = [name for name in by_system[0] if all(name in found for found in by_system)]
+    systems = {name: mean_over_folds([found[name] for found in by_system]) for name in common}
+
+    def row_of(names: list[str], name_if_they_differ: str) -> str:
+        """The row of the system that each fold names, which is added if the folds name different ones."""
+        if len(set(names)) == 1:
+            return names[0]
+        own_scores = [found[name] for name, found in zip(names, by_system, strict=True)]
+        systems[name_if_they_differ] = mean_over_folds(own_scores)
+        return name_if_they_differ
+
+    reported_names = [record.reported for record in records]
+    saved_names = [record.saved_system or record.reported for record in records]
+    reported = row_of(reported_names, _CHOSEN)
+    saved_system = reported if saved_names == reported_names else row_of(saved_names, _CHOSEN_AS_SAVED)
+    metrics = RunMetrics(
+        **systems[reported],
+        baseline_accuracy=systems[BASELINE].accuracy,
+        validation_accuracy=_mean([record.validation_accuracy for record in records]),
+        baseline_validation_accuracy=_mean([record.baseline_validation_accuracy for record in records]),
+        **pooled_scores(clips, [fold.probabilities for fold in folds]),
+        dataset=plan.corpus.name,
+        system=_system_name(plan),
+        synthetic=plan.corpus.synthetic,
+        adapted=plan.recipe.adapt is not None,
+        reported=reported,
+        saved_system=saved_system,
+        systems=systems,
+        classes=plan.corpus.classes(),
+        extracted=plan.computed,
+        skipped=plan.skipped,
+        notes=_notes(plan, records),
+        data_fingerprint=plan.fingerprint(),
+        folds=records,
+    )
+    return Results(metrics, clips)
 
 
-def tested_clips(plan: Plan, data: EmbeddingSet, folds: list[Fold]) -> Record:
+def pooled_scores(clips: ScoredClips, probabilities: list[np.ndarray]) -> dict[str, Any]:
+    """The metrics' `pooled_` fields, from each fold's probabilities. There are none if no two clips can be pooled."""
+    starts = np.cumsum([len(fold) for fold in probabilities])[:-1]
+    labels, units = np.split(np.array(clips.label), starts), np.split(clips.units(), starts)
+    verdicts = [pooled_verdicts(*fold) for fold in zip(probabilities, labels, units, strict=True)]
+    count = sum(map(len, verdicts))
+    if clips.unit == "clip" or count == len(clips.id):
+        return {}
+    accuracy = float(np.mean([correct.mean() for correct in verdicts]))
+    return {"pooled_accuracy": accuracy, "pooled_by": clips.unit, "pooled_verdicts": count}
+
+
+def _fold_result(training: FoldTraining, systems: dict[str, SystemScores]) -> FoldResult:
+    return FoldResult(
+        **training,
+        accuracy=systems[training.reported].accuracy,
+        macro_accuracy=systems[training.reported].macro_accuracy,
+        baseline_accuracy=systems[BASELINE].accuracy,
+    )
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
+
+
+def _system_name(plan: "Plan") -> str:
+    recipe = plan.recipe
+    embedders = [] if plan.corpus.vectors else recipe.extractor.embedders.values()
+    parts = [*embedders, recipe.schemes[0], recipe.models[0], recipe.classifiers[0]]
+    return " + ".join(type(part).__name__ for part in parts if type(part).__name__ != "NoModel")
+
+
+def _notes(plan: "Plan", records: list[FoldResult]) -> list[str]:
+    notes = [*plan.corpus.notes, *plan.recipe.notes()]
+    for record in records:
+        notes += [*record.views.get("notes", []), *record.notes]
+    if plan.skipped:
+        notes.append(f"{len(plan.skipped)} recordings were skipped; metrics.json names them.")
+    return list(dict.fromkeys(notes))
+
+
+def _scored_clips(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> ScoredClips:
     rows = np.concatenate([fold.split.test for fold in folds])
+    clips = [plan.corpus.clips[row] for row in rows]
     named = ("city", "device", plan.recipe.schemes[0].get_params().get("group"), plan.recipe.splits.leave_out, LOCATION)
     groups = {name: data.groups[name] for name in named if name in data.groups}
     seen: dict[str, list[bool]] = {name: [] for name in groups if name != LOCATION}
@@ -70,13 +168,23 @@ def tested_clips(plan: Plan, data: EmbeddingSet, folds: list[Fold]) -> Record:
         for fold in folds:
             trained = set(groups[name][fold.split.train])
             flags += [value in trained for value in groups[name][fold.split.test]]
-    return {
-        "id": [plan.corpus.clips[row].id for row in rows],
-        "fold": [fold.split.name for fold in folds for _ in fold.split.test],
-        "label": data.labels[rows].tolist(),
-        "predicted": [label for fold in folds for label in fold.probabilities.argmax(1).tolist()],
-        "probability": [chance for fold in folds for chance in fold.probabilities.max(1).round(6).tolist()],
-        "baseline": [label for fold in folds for label in fold.predicted[BASELINE].tolist()],
-        "groups": {name: values[rows].tolist() for name, values in groups.items()},
-        "seen": seen,
-    }
+    return ScoredClips(
+        id=[clip.id for clip in clips],
+        fold=[fold.split.name for fold in folds for _ in fold.split.test],
+        label=data.labels[rows].tolist(),
+        predicted=[label for fold in folds for label in fold.probabilities.argmax(1).tolist()],
+        probability=[chance for fold in folds for chance in fold.probabilities.max(1).round(6).tolist()],
+        baseline=[label for fold in folds for label in fold.predicted[BASELINE].tolist()],
+        groups={name: values[rows].tolist() for name, values in groups.items()},
+        seen=seen,
+        audio=None if plan.corpus.vectors else [plan.contents[row] for row in rows],
+        recording=[str(clip.path) for clip in clips] if any(clip.stretch for clip in clips) else None,
+    )
+
+
+def run_metrics(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> dict[str, Any]:
+    return collect_results(plan, data, folds).metrics.to_json()
+
+
+def tested_clips(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> dict[str, Any]:
+    return _scored_clips(plan, data, folds).to_json()

@@ -7,32 +7,63 @@ import yaml
 
 from sceneviews.core.records import LOCATION
 from sceneviews.evaluation.metrics import accuracy_by, confusion, interval
+from sceneviews.evaluation.records import RunMetrics
 from sceneviews.reporting import figures
-from sceneviews.reporting.page import Page, Section, Table, percent
+from sceneviews.reporting.page import Page, Section, Table, percent, plain_table
 
 Record = dict[str, Any]
 
 
-def title(metrics: Record) -> str:
-    tags = [name for name in ("synthetic", "adapted") if metrics[name] and name not in metrics["dataset"]]
-    return f"{metrics['dataset']}: {metrics['system']}" + "".join(f" ({tag})" for tag in tags)
+def title(metrics: RunMetrics) -> str:
+    metrics = _typed(metrics)
+    tags = [name for name in ("synthetic", "adapted") if metrics[name] and name not in metrics.dataset]
+    return f"{metrics.dataset}: {metrics.system}" + "".join(f" ({tag})" for tag in tags)
 
 
-def systems_table(metrics: Record) -> Table:
-    folds = len(metrics["folds"])
-    header = ["System", f"Accuracy (%), mean ± SD of {folds} folds" if folds > 1 else "Accuracy (%)", "Macro (%)", ""]
-    return [header] + [
-        [
-            name,
-            percent(row["accuracy"], row["accuracy_std"]),
-            percent(row["macro_accuracy"]),
-            "saved model" * (name == metrics["reported"]),
-        ]
-        for name, row in metrics["systems"].items()
+def _typed(metrics: Any) -> RunMetrics:
+    return metrics if isinstance(metrics, RunMetrics) else RunMetrics.from_json(metrics)
+
+
+def systems_table(metrics: RunMetrics) -> Table:
+    metrics = _typed(metrics)
+    folds = len(metrics.folds)
+    accuracy = f"Accuracy (%), mean ± SD of {folds} folds" if folds > 1 else "Accuracy (%)"
+    rows = [
+        [name, percent(row.accuracy, row.accuracy_std), percent(row.macro_accuracy), _role(name, metrics)]
+        for name, row in metrics.systems.items()
     ]
+    return [["System", accuracy, "Macro (%)", ""], *rows]
 
 
-def run_page(metrics: Record, clips: Record, config: Record) -> Page:
+def _role(system: str, metrics: RunMetrics) -> str:
+    if system == metrics.saved_system and len(metrics.folds) > 1:
+        return "method of the saved model, which was then trained on all clips"
+    if system == metrics.saved_system:
+        return "saved model"
+    if system == metrics.reported:
+        return "headline score, adapted to the test clips"
+    return ""
+
+
+def pooled_sentence(metrics: RunMetrics) -> str:
+    return (
+        f"One verdict for each {metrics.pooled_by} and true class, from its clips' pooled probabilities: "
+        f"{percent(metrics.pooled_accuracy)}% of {metrics.pooled_verdicts:,} verdicts are right. "
+        "This is not clip accuracy."
+    )
+
+
+def terminal_summary(metrics: RunMetrics) -> str:
+    """The title, the table of systems, the pooled score and the notes."""
+    paragraphs = [title(metrics), plain_table(systems_table(metrics))]
+    if metrics.pooled_accuracy is not None:
+        paragraphs.append(pooled_sentence(metrics))
+    if metrics.notes:
+        paragraphs.append("\n".join(f"Note: {note}" for note in metrics.notes))
+    return "\n\n".join(paragraphs)
+
+
+def run_page(metrics: Any, clips: Any, config: Record) -> Page:
     """`clips` holds one list for each field of the test clips."""
     classes, labels, folds = metrics["classes"], np.array(clips["label"]), np.array(clips["fold"])
     right = {"This system": np.array(clips["predicted"]) == labels, "Baseline": np.array(clips["baseline"]) == labels}

@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +37,9 @@ class Embedder(Component):
     source: ClassVar[str | None] = None
     """The setting that says where the weights are. It is no part of the identity; their hash is."""
 
+    reads_text: ClassVar[bool] = False
+    """Whether it has `embed_texts`."""
+
     def __call__(self, waveforms: Any, sample_rate: int) -> torch.Tensor:
         return self.embed(as_waveforms(waveforms), check_rate(sample_rate))
 
@@ -47,6 +50,10 @@ class Embedder(Component):
     def embed_layers(self, waveforms: torch.Tensor, rate: int) -> torch.Tensor:
         """(clips, samples) to (clips, total width): the blocks that `layout` names, side by side, from one pass."""
         return self._apply(lambda clips: torch.cat(list(self._blocks(clips).values()), -1), waveforms, rate)
+
+    def embed_texts(self, texts: Sequence[str]) -> torch.Tensor:
+        """One unit vector for each text, in the space of the ordinary embedding."""
+        raise SceneviewsError(f"{type(self).__name__} cannot read text; use features=clap")
 
     def layout(self) -> dict[str, int]:
         """The name and width of each block of `embed_layers`, in order. The first is the ordinary embedding."""

@@ -6,10 +6,12 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 from sceneviews.core.errors import SceneviewsError, listing
+from sceneviews.core.files import atomic
 from sceneviews.core.records import column_name
 
 MAX_BYTES = 1 << 30
@@ -93,10 +95,30 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def printable(text: str) -> str:
+    """Text that can be written as UTF-8. The stray bytes of a file name in another encoding become `\\xe9`."""
+    return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
+def spreadsheet_text(text: str) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return printable(f"'{text}" if _FORMULA.match(text) else text)
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table for standard output. Files are written by `write_csv`."""
     output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
-    for row in (header, *rows):
-        writer.writerow([f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row])
+    _write_rows(output, header, rows)
     return output.getvalue()
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A whole file or none. It opens with a byte-order mark, without which Excel garbles every accent."""
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
+        _write_rows(file, header, rows)
+
+
+def _write_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    for row in chain([header], rows):
+        writer.writerow([spreadsheet_text(str(cell)) if isinstance(cell, str | Path) else cell for cell in row])

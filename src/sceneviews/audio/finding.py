@@ -7,9 +7,12 @@ from pathlib import Path
 from sceneviews.core.errors import SceneviewsError
 
 SUFFIXES = frozenset(
-    ".wav .wave .bwf .rf64 .w64 .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .caf .m4a .aac .wma".split()
+    """.wav .wave .bwf .rf64 .w64 .flac .aif .aiff .aifc .au .snd .caf .sph .wv .ape
+    .ogg .oga .opus .spx .mp3 .mp2 .mpga .m4a .m4b .m4r .aac .ac3 .wma .amr .3ga .weba .mka
+    .mp4 .m4v .mov .webm .mkv .3gp .3gpp .3g2 .avi .wmv .asf .ogv .flv .mpg .mpeg .mts .m2ts
+    .wac .w4v .dss .ds2""".split()
 )
-"""The last three cannot be decoded. They are found all the same, so that they are named and not passed over."""
+"""The last four are recorders' own formats, which cannot be decoded. They are found so that they are named."""
 
 
 def is_hidden(name: str) -> bool:

@@ -1,76 +1,53 @@
-"""The one audio reader."""
+"""The one audio reader: any ordinary recording, as mono float32 samples."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import torch
 
+from sceneviews.audio.decoders import Decoder, open_decoder
 from sceneviews.audio.waveforms import as_waveforms, check_rate
 from sceneviews.core.errors import AudioError
+from sceneviews.core.records import Stretch
 
+END_TOLERANCE_SECONDS = 0.05
+"""How far a stretch may run past the end of its file. Times are rounded, and decoders pad differently."""
+_NO_SAMPLES = "it holds no samples"
 _BLOCK_SAMPLES = 1 << 21
-_STREAMED_SIZES = (0x7FFFFFFF, 0xFFFFFFFF)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
-    try:
-        if path.stat().st_size == 0:
-            raise AudioError("the file is empty")
-        with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as file:
-            yield file
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.rstrip(".")
-        raise AudioError(f"not readable as WAV, FLAC, Ogg, MP3 or AIFF audio ({cause})") from None
-    except OSError as error:
-        raise AudioError(error.strerror or str(error)) from None
+_MAX_HELD_BLOCKS = 32
+_CANCELLED_POWER = 0.05
+"""Channels whose mean keeps less than this share of their power are out of phase. Two unrelated ones keep half."""
+_PHASE_EXCERPTS = 32
+_PHASE_EXCERPT_FRAMES = 8192
 
 
 def probe(path: Path, channel: int | None = None) -> int:
     """Check what the header can tell, and return the sample rate."""
-    with _opened(path) as file:
-        if file.frames == 0:
-            raise AudioError("it holds no samples")
-        if _is_cut_short(file.extra_info):
-            raise AudioError("the file is truncated: it is shorter than its header says")
-        _check_channel(channel, file.channels)
-        return check_rate(file.samplerate)
+    with open_decoder(path) as decoder:
+        if decoder.frames == 0:
+            raise AudioError(_NO_SAMPLES)
+        _check_channel(channel, decoder.channels)
+        return check_rate(decoder.rate)
 
 
-def _check_channel(channel: int | None, count: int) -> None:
-    if channel is not None and not 0 <= channel < count:
-        raise AudioError(f"it has no channel {channel}; its {count} are counted from 0")
+def duration(path: Path) -> float:
+    """The exact length in seconds. Compressed sound other than FLAC must be decoded for it."""
+    with open_decoder(path) as decoder:
+        return (_count_frames(decoder) if decoder.frames is None else decoder.frames) / decoder.rate
 
 
-def _is_cut_short(log: str) -> bool:
-    """libsndfile opens a cut WAV or AIFF file and only logs `data : 100 (should be 40)`."""
-    for words in map(str.split, log.splitlines()):
-        if len(words) == 6 and words[0] in ("data", "SSND") and words[3] == "(should":
-            stated, present = int(words[2]), int(words[5].rstrip(")"))
-            # A recorder that writes to a pipe cannot know the size, and states one near the largest.
-            return stated > present and all(abs(stated - size) > 8192 for size in _STREAMED_SIZES)
-    return False
+def stated_frames(path: Path) -> int:
+    """The length without decoding, where the file states one. For MP3 and AAC it may be far off either way."""
+    with open_decoder(path) as decoder:
+        return decoder.stated_frames() or _count_frames(decoder)
 
 
-def read_blocks(path: Path, channel: int | None = None) -> Iterator[torch.Tensor]:
-    """Mono float32 blocks: the mean of the channels, or one of them. Only frames really read count."""
-    with _opened(path) as file:
-        frames = _BLOCK_SAMPLES // file.channels
-        block = file.read(frames, dtype="float32", always_2d=True)
-        yield mono(block.T, channel)
-        while len(block) == frames and len(block := file.read(frames, dtype="float32", always_2d=True)):
-            yield mono(block.T, channel)
-
-
-def mono(channels: np.ndarray, channel: int | None) -> torch.Tensor:
-    """(channels, samples) to checked (samples,)."""
-    _check_channel(channel, len(channels))
-    # Adding whole channels is many times faster than a reduction over interleaved samples.
-    return as_waveforms(sum(channels[1:], channels[0]) / len(channels) if channel is None else channels[channel])
+def _count_frames(decoder: Decoder) -> int:
+    return sum(len(block) for block in decoder.blocks(_block_frames(decoder)))
 
 
 def read(path: Path, channel: int | None = None) -> tuple[torch.Tensor, int]:
@@ -79,7 +56,153 @@ def read(path: Path, channel: int | None = None) -> tuple[torch.Tensor, int]:
     return torch.cat(list(read_blocks(path, channel))), rate
 
 
-def stated_frames(path: Path) -> int:
-    """The header's word, which may overstate the length."""
-    with _opened(path) as file:
-        return int(file.frames)
+def read_blocks(path: Path, channel: int | None = None) -> Generator[torch.Tensor, None, None]:
+    """A recording from its start to its end, in blocks: the mean of the channels, or one of them."""
+    with open_decoder(path) as decoder:
+        is_long = decoder.seekable and (decoder.frames or 0) > _block_frames(decoder)
+        signs = _signs_of_file(decoder) if is_long and channel is None else None
+        block = None
+        for block in decoder.blocks(_block_frames(decoder)):
+            if signs is None and channel is None:  # The first block with any sound decides for the whole file.
+                signs = _signs(block.T)
+            yield _mix(block.T, channel, signs)
+        if block is None:
+            raise AudioError(_NO_SAMPLES)
+
+
+def read_stretches(
+    path: Path, stretches: Sequence[Stretch], channel: int | None = None
+) -> Iterator[Iterator[torch.Tensor]]:
+    """The blocks of each stretch, from one pass over the file. Stretches are sorted by start, and may overlap.
+
+    As with `itertools.groupby`, take what you need of one stretch before asking for the next. A stretch that lies
+    outside the file raises its own `AudioError`, and the others can still be read.
+    """
+    if any(second.start < first.start for first, second in pairwise(stretches)):
+        raise ValueError("stretches must be sorted by start")
+    with open_decoder(path) as decoder, closing(_Rewinder(path, channel)) as stream:
+        signs = _signs_of_file(decoder) if decoder.seekable and channel is None else None
+        for stretch in stretches:
+            first = round(stretch.start * decoder.rate)
+            last = max(first + 1, round(stretch.end * decoder.rate))
+            blocks = _seek(decoder, first, last, channel, signs) if decoder.seekable else stream.between(first, last)
+            yield _whole(blocks, stretch, decoder.rate)
+
+
+def _whole(blocks: Iterator[torch.Tensor], stretch: Stretch, rate: int) -> Iterator[torch.Tensor]:
+    frames = 0
+    for block in blocks:
+        frames += len(block)
+        yield block
+    if frames == 0 or stretch.start + (frames + 1) / rate < stretch.end - END_TOLERANCE_SECONDS:
+        raise AudioError(f"the recording ends before {stretch.end:g} s, where this stretch of it does")
+
+
+def _seek(
+    decoder: Decoder, first: int, last: int, channel: int | None, signs: np.ndarray | None
+) -> Iterator[torch.Tensor]:
+    decoder.seek(first)
+    for start in range(first, last, _block_frames(decoder)):
+        block = next(decoder.blocks(min(last - start, _block_frames(decoder))), None)
+        if block is None:
+            return
+        yield _mix(block.T, channel, signs)
+
+
+class _Rewinder:
+    """For sound in which seeking is not exact: decodes onwards, and holds the latest blocks for overlaps.
+
+    Only a stretch that overlaps the one before it by more than is held makes it decode from the start again.
+    """
+
+    def __init__(self, path: Path, channel: int | None) -> None:
+        self.path, self.channel = path, channel
+        self._restart()
+
+    def _restart(self) -> None:
+        self.blocks = read_blocks(self.path, self.channel)
+        self.held: deque[tuple[int, torch.Tensor]] = deque(maxlen=_MAX_HELD_BLOCKS)
+        self.position = 0
+
+    def close(self) -> None:
+        self.blocks.close()
+
+    def between(self, first: int, last: int) -> Iterator[torch.Tensor]:
+        if self.held and first < self.held[0][0]:
+            self.close()
+            self._restart()
+        for start, block in self._onwards(first):
+            if start + len(block) > first:
+                yield block[max(0, first - start) : last - start].clone()
+            if start + len(block) >= last:
+                return
+
+    def _onwards(self, first: int) -> Iterator[tuple[int, torch.Tensor]]:
+        yield from list(self.held)
+        for block in self.blocks:
+            if self.position <= first:  # No later stretch starts before this block.
+                self.held.clear()
+            self.held.append((self.position, block))
+            self.position += len(block)
+            yield self.held[-1]
+
+
+def mono(channels: np.ndarray, channel: int | None) -> torch.Tensor:
+    """(channels, samples) to checked (samples,). Channels that would cancel in their mean are turned over first."""
+    return _mix(channels, channel, _signs(channels) if channel is None else None)
+
+
+def _mix(channels: np.ndarray, channel: int | None, signs: np.ndarray | None) -> torch.Tensor:
+    _check_channel(channel, len(channels))
+    if channel is not None:
+        return as_waveforms(channels[channel])
+    if signs is not None and (signs < 0).any():
+        channels = channels * signs[:, None]
+    return as_waveforms(_mean(channels))
+
+
+def _mean(channels: np.ndarray) -> np.ndarray:
+    # Adding whole channels is many times faster than a reduction over interleaved samples.
+    return sum(channels[1:], channels[0]) / len(channels)
+
+
+def _signs(channels: np.ndarray) -> np.ndarray | None:
+    """-1 for each channel that must be turned over and 1 for the others, or None if silence leaves it open."""
+    unchanged = np.ones(len(channels), np.float32)
+    if len(channels) == 1 or not channels.size:
+        return unchanged
+    with np.errstate(over="ignore", invalid="ignore"):  # Such samples are refused later, with their cause.
+        flat, mean = channels.ravel("K"), _mean(channels)
+        offset_power = mean.mean() ** 2
+        power = flat @ flat / len(flat) - offset_power
+        if power == 0:
+            return None
+        if not mean @ mean / len(mean) - offset_power < _CANCELLED_POWER * power:
+            return unchanged
+        covariance = np.cov(channels, bias=True)
+    opposed = covariance[covariance.diagonal().argmax()] < 0
+    return np.where(opposed != opposed[0], -unchanged, unchanged)
+
+
+def _signs_of_file(decoder: Decoder) -> np.ndarray | None:
+    """From excerpts spread over a long file, since it may open with nothing but the recorder's own hiss."""
+    if decoder.channels == 1 or not decoder.frames:
+        return None
+    step = max(_PHASE_EXCERPT_FRAMES, decoder.frames // _PHASE_EXCERPTS)
+    if decoder.frames <= _block_frames(decoder):
+        step = _PHASE_EXCERPT_FRAMES
+    excerpts = []
+    for start in range(0, decoder.frames, step):
+        decoder.seek(start)
+        excerpts.append(next(decoder.blocks(_PHASE_EXCERPT_FRAMES)))
+    decoder.seek(0)
+    return _signs(np.concatenate(excerpts).T)
+
+
+def _block_frames(decoder: Decoder) -> int:
+    return _BLOCK_SAMPLES // decoder.channels
+
+
+def _check_channel(channel: int | None, count: int) -> None:
+    if channel is not None and not 0 <= channel < count:
+        raise AudioError(f"it has no channel {channel}; its {count} are counted from 0")

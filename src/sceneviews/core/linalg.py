@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.hardware import float32_precision
 
 Operator = Callable[[torch.Tensor], torch.Tensor]
 _RANK_TOLERANCE = 1e-6
@@ -24,9 +25,14 @@ def as_tensor(values: Any, what: str) -> torch.Tensor:
     except (TypeError, ValueError):
         raise SceneviewsError(f"{what} must be a rectangular array of numbers") from None
     tensor: torch.Tensor = values if values.dtype == torch.float64 else values.float()
-    if tensor.is_cpu and not np.isfinite(tensor.detach().numpy()).all():
+    if _numpy_can_read(tensor) and not np.isfinite(tensor.detach().numpy()).all():
         raise SceneviewsError(f"there are NaN or infinite values in {what}")
     return tensor
+
+
+def _numpy_can_read(tensor: torch.Tensor) -> bool:
+    """A tensor that is being traced for export has no values."""
+    return tensor.is_cpu and not torch.compiler.is_compiling()
 
 
 def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
@@ -34,7 +40,10 @@ def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
 
     On a CPU it goes through NumPy, which does half the work for a Gram matrix and is faster on AMD processors.
     """
-    return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else left @ right
+    if _numpy_can_read(left):
+        return torch.from_numpy(left.numpy() @ right.numpy())
+    with float32_precision():
+        return left @ right
 
 
 def stack_views(views: Sequence[torch.Tensor], width: int | None = None) -> torch.Tensor:
@@ -97,7 +106,12 @@ def generalised_eigh(
     or a function that multiplies by one, which then need never be formed. Without `vectors` the second result is empty,
     and the gradient of the first is finite at repeated eigenvalues.
     """
-    factor = torch.linalg.cholesky_ex(right).L
+    factor, failed = torch.linalg.cholesky_ex(right)
+    if not right.is_meta and failed.any():
+        raise SceneviewsError(
+            "the covariance of the features is singular or not finite, so no projection can be found; "
+            "regularise the model more (a larger ridge or shrinkage), or lower its learning rate"
+        )
     size = right.shape[:-1].numel()
 
     def solve(columns: torch.Tensor, transposed: bool = False) -> torch.Tensor:

@@ -25,6 +25,15 @@ class Classifier(Component):
         self._fit(rows, torch.from_numpy(labels))
         return self
 
+    def probabilities(self, rows: torch.Tensor) -> torch.Tensor:
+        """(rows, dim) to float64 (rows, classes), unchecked and in plain tensor code, which can be exported."""
+        return self._probabilities(rows.to(self.mean_) - self.mean_).double()
+
+    @property
+    def flexibility(self) -> float:
+        """How weakly the classifier is regularised. Among settings of one class, lower is stronger."""
+        return 0.0
+
     def predict_proba(self, rows: Any) -> np.ndarray:
         chunks = as_tensor(rows, "the features").to(self.mean_).split(_CHUNK)
         return torch.cat([self._probabilities(chunk - self.mean_) for chunk in chunks]).double().numpy()

@@ -48,7 +48,7 @@ def separate_files(
                     stack.enter_context(soundfile.SoundFile(name, "w", rate, 1, "FLOAT", format=kind))
                     for name in temporaries
                 ]
-                for stems in separator.stream((block[None] for block in reading.read_blocks(path, channel)), place):
+                for stems, _ in separator.stream((block[None] for block in reading.read_blocks(path, channel)), place):
                     for file, samples in zip(files, stems[0].cpu().numpy(), strict=True):
                         file.write(samples)
         except AudioError as error:

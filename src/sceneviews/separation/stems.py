@@ -22,6 +22,15 @@ class Stems(NamedTuple):
     background: torch.Tensor
 
 
+class Block(NamedTuple):
+    """A stretch of separated audio."""
+
+    stems: torch.Tensor
+    """(clips, 2, samples), foreground first."""
+    converged: torch.Tensor
+    """(clips,): whether RPCA met its tolerance."""
+
+
 class Separator(Component):
     """Huang et al.'s RPCA separation, at the recording's own sample rate.
 
@@ -45,40 +54,56 @@ class Separator(Component):
 
     def __call__(self, waveforms: Any) -> Stems:
         """Separate (..., samples), on the device that holds them."""
+        return self.with_convergence(waveforms)[0]
+
+    def with_convergence(self, waveforms: Any) -> tuple[Stems, torch.Tensor]:
+        """The stems, and for each clip whether RPCA met its tolerance. Those of a clip that did not are less exact."""
         waveforms = as_waveforms(waveforms)
         clips = waveforms.reshape(-1, waveforms.shape[-1])
-        groups = clips.split(1 if clips.is_cpu else len(clips))
-        stems = map_on_cores(
-            lambda group: torch.cat(list(self.stream([group], clips.device)), -1), groups, clips.device
-        )
-        return Stems(*(stem.reshape(waveforms.shape) for stem in torch.cat(list(stems)).unbind(1)))
 
-    def stream(self, blocks: Iterable[torch.Tensor], device: torch.device) -> Iterator[torch.Tensor]:
-        """Blocks of (clips, samples) to blocks of (clips, 2, samples), in bounded memory.
+        def separate_whole(group: torch.Tensor) -> Block:
+            stems, converged = zip(*self.stream([group], clips.device), strict=True)
+            return Block(torch.cat(stems, -1), torch.stack(converged).all(0))
+
+        groups = map_on_cores(separate_whole, clips.split(1 if clips.is_cpu else len(clips)), clips.device)
+        stems, converged = (torch.cat(field) for field in zip(*groups, strict=True))
+        return Stems(*(stem.reshape(waveforms.shape) for stem in stems.unbind(1))), converged.view(waveforms.shape[:-1])
+
+    def stream(self, blocks: Iterable[torch.Tensor], device: torch.device) -> Iterator[Block]:
+        """Separate blocks of (clips, samples), in bounded memory.
 
         Long audio is separated in overlapping pieces. Their cross-fade sums to one, so the stems still add up.
         """
         overlap = _OVERLAP_FRAMES * self.hop
         fade = torch.linspace(0, torch.pi / 2, overlap, device=device).sin().square()
 
-        def split(piece: torch.Tensor) -> torch.Tensor:
-            return in_batches(self._split, piece.to(device), batch_size(device, _BYTES_PER_SAMPLE * piece.shape[-1]))
+        def separate_piece(piece: torch.Tensor) -> Block:
+            converged = []
+
+            def stems_of(clips: torch.Tensor) -> torch.Tensor:
+                block = self._split(clips)
+                converged.append(block.converged)
+                return block.stems
+
+            stems = in_batches(stems_of, piece.to(device), batch_size(device, _BYTES_PER_SAMPLE * piece.shape[-1]))
+            return Block(stems, torch.cat(converged))
 
         previous = None
-        for stems in map_on_cores(split, pieces(blocks, _PIECE_FRAMES * self.hop, overlap), device):
+        for block in map_on_cores(separate_piece, pieces(blocks, _PIECE_FRAMES * self.hop, overlap), device):
             if previous is not None:
-                yield previous[..., :-overlap]
-                stems[..., :overlap] = torch.lerp(previous[..., -overlap:], stems[..., :overlap], fade)
-            previous = stems
+                yield Block(previous.stems[..., :-overlap], previous.converged)
+                start = block.stems[..., :overlap]
+                start.copy_(torch.lerp(previous.stems[..., -overlap:], start, fade))
+            previous = block
         if previous is not None:
             yield previous
 
-    def _split(self, clips: torch.Tensor) -> torch.Tensor:
+    def _split(self, clips: torch.Tensor) -> Block:
         samples = clips.shape[-1]
         clips = clips.to(getattr(torch, self.precision))
         window = torch.hann_window(self.n_fft, dtype=clips.dtype, device=clips.device)
         spectra = torch.stft(clips, self.n_fft, self.hop, window=window, pad_mode="constant", return_complex=True)
-        low_rank, sparse, _, _ = rpca(
+        low_rank, sparse, _, converged = rpca(
             torch.hypot(spectra.real, spectra.imag),
             sparsity=self.sparsity,
             tolerance=self.tolerance,
@@ -92,7 +117,7 @@ class Separator(Component):
             share = front > back if self.mask == "binary" else front / (front + back).clamp_min(torch.finfo().tiny)
             parts = [foreground := spectra * share, spectra - foreground]
         stems = [torch.istft(part, self.n_fft, self.hop, window=window, length=samples) for part in parts]
-        return torch.stack(stems, 1).float()
+        return Block(torch.stack(stems, 1).float(), converged)
 
 
 def separate(waveforms: Any, **settings: Any) -> Stems:

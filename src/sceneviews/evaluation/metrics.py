@@ -1,10 +1,42 @@
 """Accuracy, its breakdowns and its uncertainty."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from sceneviews.evaluation.records import SystemScores
 
 _RESAMPLES = 2_000
+_CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """An entry for each class. Precision is NaN where it was never predicted, and recall where it has no clips."""
+
+    clips: np.ndarray
+    precision: np.ndarray
+    recall: np.ndarray
+    f1: np.ndarray
+
+    def macro_f1(self) -> float:
+        """The mean over the classes that have clips."""
+        return float(self.f1[self.clips > 0].mean())
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Predictions in bins of one `width`, by their probability. Each array has an entry for each bin with clips."""
+
+    width: float
+    centre: np.ndarray
+    clips: np.ndarray
+    probability: np.ndarray
+    accuracy: np.ndarray
+
+    def error(self) -> float:
+        """The expected calibration error: the gap between probability and accuracy, as a mean over the clips."""
+        return float(np.average(np.abs(self.probability - self.accuracy), weights=self.clips))
 
 
 def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -25,6 +57,26 @@ def mean_over_folds(folds: list[SystemScores]) -> SystemScores:
         accuracy=float(np.mean(accuracies)),
         macro_accuracy=float(np.mean([fold.macro_accuracy for fold in folds])),
         accuracy_std=spread(accuracies),
+    )
+
+
+def class_scores(matrix: np.ndarray) -> ClassScores:
+    """Precision, recall and F1 from a confusion matrix."""
+    right, clips, predictions = matrix.diagonal(), matrix.sum(1), matrix.sum(0)
+    with np.errstate(invalid="ignore"):
+        return ClassScores(clips, right / predictions, right / clips, 2 * right / (clips + predictions))
+
+
+def calibration(probability: np.ndarray, correct: np.ndarray) -> Calibration:
+    """`probability` is that of each clip's predicted class."""
+    bins = np.minimum((probability * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
+    filled, numbers, clips = np.unique(bins, return_inverse=True, return_counts=True)
+    return Calibration(
+        width=1 / _CALIBRATION_BINS,
+        centre=(filled + 0.5) / _CALIBRATION_BINS,
+        clips=clips,
+        probability=np.bincount(numbers, probability) / clips,
+        accuracy=np.bincount(numbers, correct) / clips,
     )
 
 
@@ -58,10 +110,11 @@ def interval(values: np.ndarray, units: np.ndarray, folds: np.ndarray) -> tuple[
     return float(low), float(high)
 
 
-def most_confused(matrix: np.ndarray) -> tuple[int, int]:
-    """The true class and the wrong class of the most frequent mistake."""
-    true, wrong = np.unravel_index(np.where(np.eye(len(matrix)), -1, matrix).argmax(), matrix.shape)
-    return int(true), int(wrong)
+def mistakes(matrix: np.ndarray) -> list[tuple[int, int]]:
+    """The true class and the wrong class of each kind of mistake in a confusion matrix, the most frequent first."""
+    true, wrong = np.nonzero(matrix - np.diag(matrix.diagonal()))
+    order = np.argsort(-matrix[true, wrong], kind="stable")
+    return list(zip(true[order].tolist(), wrong[order].tolist(), strict=True))
 
 
 def ranking_area(higher: np.ndarray, lower: np.ndarray) -> float:

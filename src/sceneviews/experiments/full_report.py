@@ -1,23 +1,28 @@
 """The papers' analyses of a finished run: too slow for every run, so `sceneviews report` adds them."""
 
 import logging
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import yaml
+import numpy as np
 
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.files import read_json
+from sceneviews.core.records import Split
 from sceneviews.experiments import preparation, run_folder
+from sceneviews.experiments.preparation import Plan
 from sceneviews.experiments.recipe import Recipe
-from sceneviews.inference.saved_model import read_bundle
-from sceneviews.reporting import run_page
+from sceneviews.experiments.results import Results, read_results
+from sceneviews.inference.saved_model import read_model
 from sceneviews.reporting.analyses import embeddings, groups, stems
-from sceneviews.reporting.analyses.subject import Subject
+from sceneviews.reporting.analyses.fitted_split import FittedSplit
+from sceneviews.reporting.page import Section
+from sceneviews.reporting.run_page import run_page
 
 log = logging.getLogger(__name__)
-_ANALYSES = (
-    stems.separation,
+Analysis = Callable[[FittedSplit], Iterator[Section]]
+_ANALYSES: tuple[Analysis, ...] = (
     stems.singular_values,
     stems.information,
     groups.rows,
@@ -31,29 +36,44 @@ _ANALYSES = (
 )
 
 
-def full_report(folder: Path) -> Path:
-    """Rewrite a run's page with every analysis that applies. With several folds, they are of the first."""
-    try:
-        metrics, clips = read_json(folder / run_folder.METRICS), read_json(folder / run_folder.CLIPS)
-        config = run_folder.read_config(folder)
-        page = run_page.run_page(metrics, clips, config)
-    except (ValueError, KeyError, TypeError, yaml.YAMLError) as error:
-        raise SceneviewsError(f"the results in {folder} are damaged ({error!r})") from None
-    plan = preparation.extract(preparation.check(Recipe.of(config | {"device": "auto"})))
-    if plan.fingerprint() != metrics["data_fingerprint"]:
+def full_report(folder: Path, audio: bool = False) -> Path:
+    """Rewrite a run's page with every analysis that applies. With several folds, they are of the first.
+
+    Only with `audio` does the page hold any of the run's sound.
+    """
+    results, config = read_results(folder), run_folder.read_config(folder)
+    page = run_page(results.metrics, results.clips, config)
+    plan = preparation.check(Recipe.of(config | {"device": "auto"}), training=False)
+    plan = preparation.extract(plan, training=False)
+    if plan.fingerprint() != results.metrics.data_fingerprint:
         raise SceneviewsError(
             f"the data or weights have changed since the run in {folder}; train again to analyse them"
         )
-    several = len(plan.splits) > 1
-    pipeline = read_bundle(folder / run_folder.FOLDS / "1" if several else folder).pipeline
-    subject = Subject(
-        plan.corpus, plan.splits[0], preparation.load(plan), plan.recipe.extractor, pipeline, plan.recipe.adapt
-    )
-    added = []
-    for analysis in _ANALYSES:
-        for section in analysis(subject):
+    notes, model_folder = list(page.notes), folder
+    if len(results.metrics.folds) > 1:
+        notes.append(f"The analyses after 'Validation' are of fold {results.metrics.folds[0].name}.")
+        model_folder = folder / run_folder.FOLDS / "1"
+    pipeline = read_model(model_folder).pipeline
+    split = _first_split(plan, results)
+    fitted = FittedSplit(plan.corpus, split, preparation.load(plan), plan.recipe.extractor, pipeline, plan.recipe.adapt)
+
+    sections = list(page.sections)
+    for analysis in (partial(stems.separation, audio=audio), *_ANALYSES):
+        for section in analysis(fitted):
             log.info("Added: %s", section.title)
-            added.append(section)
-    notes = [*page.notes, *[f"The analyses after 'Validation' are of fold {plan.splits[0].name}."] * several]
-    replace(page, sections=page.sections + added, notes=notes).write(folder / run_folder.REPORT)
+            sections.append(section)
+    if any(section.audio for section in sections):
+        notes.append("This page holds the sound of one training clip. Mind that before you share it.")
+    replace(page, sections=sections, notes=notes).write(folder / run_folder.REPORT)
     return folder / run_folder.REPORT
+
+
+def _first_split(plan: Plan, results: Results) -> Split:
+    """The split that the run made. Its test clips are on record, and another release may draw other ones."""
+    name = results.metrics.folds[0].name
+    tested = {clip for clip, fold in zip(results.clips.id, results.clips.fold, strict=True) if fold == name}
+    for split in plan.splits:
+        if {plan.corpus.clips[row].id for row in split.test} == tested:
+            return split
+    is_tested = np.array([clip.id in tested for clip in plan.corpus.clips])
+    return Split(name, np.flatnonzero(~is_tested), np.flatnonzero(is_tested))

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.files import read_json, write_json, write_text
+from sceneviews.core.files import read_json, write_json
 from sceneviews.core.records import LOCATION, EmbeddingSet
-from sceneviews.core.tables import csv_text
+from sceneviews.core.tables import write_csv
 from sceneviews.evaluation.metrics import mean_over_folds, pooled_verdicts, scores
 from sceneviews.evaluation.records import BASELINE, FoldResult, FoldTraining, RunMetrics, ScoredClips, SystemScores
 from sceneviews.experiments import run_folder
@@ -33,7 +33,7 @@ class Results:
         """Write the predictions, the clips, the page and, last of all, the metrics. The page shows `config`."""
         page = run_page(self.metrics, self.clips, config)
         columns = self._prediction_columns()
-        write_text(folder / run_folder.PREDICTIONS, csv_text(list(columns), zip(*columns.values(), strict=True)))
+        write_csv(folder / run_folder.PREDICTIONS, list(columns), zip(*columns.values(), strict=True))
         write_json(folder / run_folder.CLIPS, self.clips.to_json())
         page.write(folder / run_folder.REPORT)
         write_json(folder / run_folder.METRICS, self.metrics.to_json())

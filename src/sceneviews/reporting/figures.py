@@ -14,6 +14,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from sceneviews.evaluation.metrics import Calibration
+from sceneviews.reporting.page import one_line
+
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")  # Okabe and Ito
 _TEN_COLOURS = "#3f90da #ffa90e #bd1f01 #94a4a2 #832db6 #a96b59 #e76300 #b9ac70 #717581 #92dadd".split()  # Petroff
 _MARKERS = "o^sxDv+"
@@ -60,7 +63,7 @@ def render(figure: Figure, kind: str) -> bytes:
 
 
 def _short(names: Sequence[object]) -> list[str]:
-    texts = ["".join(letter if letter.isprintable() else " " for letter in str(name)) for name in names]
+    texts = ["".join(letter if letter.isprintable() else " " for letter in one_line(name)) for name in names]
     return [text if len(text) <= _LABEL_LENGTH else f"{text[:15]}…{text[-16:]}" for text in texts]
 
 
@@ -97,7 +100,7 @@ def curves(
         for axes, (label, series) in zip(grid, panels.items(), strict=True):
             for name, values in series.items():
                 number, errors = names.index(name), (spreads or {}).get(name)
-                style = _MARKERS[number] + "-" * joined
+                style = f"{_MARKERS[number]}-" if joined else _MARKERS[number]
                 axes.errorbar(
                     steps[: len(values)], values, errors, fmt=style, color=COLOURS[number], markersize=4, capsize=3
                 )
@@ -142,24 +145,50 @@ def heat_map(
     labels: tuple[str, str, str],
     decimals: int = 0,
     limits: tuple[float, float] | None = None,
+    counts: np.ndarray | None = None,
 ) -> Figure:
-    """`labels` names the rows, the columns and the values. Cells are written out while they are few enough to read."""
+    """`labels` names the rows, the columns and the values, which give the colours.
+
+    The cells show `counts` if they are given, and otherwise the values while these are few enough to read.
+    """
     rows, columns = _short(rows), _short(columns)
-    cell = float(np.clip(9 / max(values.shape), 0.17 if len(rows) <= 100 else 0, 0.55))
+    cell = float(np.clip(9 / max(values.shape), 0.17 if len(rows) <= 100 else 0, 0.55))  # In inches.
     slanted = max(map(len, columns)) > 5 or cell < 0.4
-    height = 1 + cell * len(rows) + 0.075 * max(map(len, columns)) * slanted
+    label_height = 0.075 * max(map(len, columns)) if slanted else 0
+    height = 1 + cell * len(rows) + label_height
     with _canvas(height, width=2 + cell * len(columns) + 0.08 * max(map(len, rows))) as (figure, (axes,)):
         image = axes.imshow(values, cmap="Blues", aspect="auto", interpolation="nearest", clim=limits)
         every, size = 1 + (len(rows) - 1) // 100 * 3, 10 if cell > 0.25 else 8
         axes.set_yticks(range(len(rows))[::every], rows[::every], fontsize=size)
-        axes.set_xticks(range(len(columns))[::every], columns[::every], rotation=90 * slanted, fontsize=size)
+        axes.set_xticks(range(len(columns))[::every], columns[::every], rotation=90 if slanted else 0, fontsize=size)
         axes.set(ylabel=labels[0], xlabel=labels[1])
         figure.colorbar(image, label=labels[2], fraction=0.04)
+        if counts is None and cell < 0.35:
+            return figure
+        written = np.nan_to_num(values).round(decimals) if counts is None else counts
         low, high = image.get_clim()
-        for row, column in np.argwhere(np.nan_to_num(values).round(decimals) * (cell >= 0.35)):
+        for row, column in np.argwhere(written):
             colour = "white" if values[row, column] > 0.45 * low + 0.55 * high else "black"
-            text = f"{values[row, column]:.{decimals}f}"
-            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=9, in_layout=False)
+            text = f"{written[row, column]:.{decimals}f}"
+            points = min(9, 110 * cell / max(2, len(text)))  # A digit is about 0.64 of the font's size wide.
+            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=points, in_layout=False)
+    return figure
+
+
+def calibration_plot(calibration: Calibration) -> Figure:
+    """How often the predictions of each confidence are right, beside how many there are."""
+    with _canvas(3.5, 2) as (figure, (reliability, sizes)):
+        reliability.plot([0, 100], [0, 100], "--", color="grey", linewidth=1, label="Perfect calibration")
+        reliability.plot(100 * calibration.probability, 100 * calibration.accuracy, "o-", color=COLOURS[0])
+        reliability.set(ylabel="Accuracy (%)", ylim=(-3, 103))
+        reliability.legend(loc="best")
+        reliability.grid()
+        drawn = sizes.bar(100 * calibration.centre, calibration.clips, 90 * calibration.width, color=COLOURS[0])
+        sizes.bar_label(drawn, fmt="%d", fontsize=8)
+        sizes.set(ylabel="Clips")
+        sizes.yaxis.set_major_locator(MaxNLocator(integer=True))
+        for axes in (reliability, sizes):
+            axes.set(xlabel="Probability of the predicted class (%)", xlim=(-3, 103))
     return figure
 
 

@@ -1,7 +1,9 @@
 """One HTML file that needs nothing else, and the same tables for a terminal."""
 
 import base64
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +14,19 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Table = Sequence[Sequence[object]]
-"""The header, then the rows."""
+"""The header, then the rows. On a page, a cell that is a `Sound` becomes a player."""
+Tile = tuple[str, str, str]
+"""A headline figure: its name, its value and a line below it."""
+_SURROGATES = re.compile(r"[\ud800-\udfff]")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+@dataclass(frozen=True)
+class Sound:
+    """An audio file that a page holds."""
+
+    content: bytes
+    media_type: str
 
 
 @dataclass(frozen=True)
@@ -22,8 +36,10 @@ class Section:
     """How to read it."""
     figure: "Figure | None" = None
     table: Table = ()
-    audio: dict[str, bytes] = field(default_factory=dict)
-    """WAV files by name."""
+    audio: dict[str, Sound] = field(default_factory=dict)
+    """Players, by the name that stands above each."""
+    scrolls: bool = True
+    """Whether a long table scrolls in a box of its own, so that the sections below it stay in reach."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +48,7 @@ class Page:
     summary: str
     sections: list[Section]
     notes: Sequence[str] = ()
-    tiles: Sequence[tuple[str, str, str]] = ()
-    """Headline figures: a name, a value and a line below it."""
+    tiles: Sequence[Tile] = ()
     details: str = ""
 
     def write(self, path: Path) -> None:
@@ -44,17 +59,35 @@ class Page:
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
         environment.filters["svg"] = lambda figure: render(figure, "svg")
+        environment.tests["sound"] = lambda cell: isinstance(cell, Sound)
         template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-        write_text(path, template.render(page=self))
+        write_text(path, _SURROGATES.sub(_escape, template.render(page=self)))
+
+
+def table_of(columns: Mapping[str, Sequence[object]]) -> Table:
+    """A table from its columns, by their headings."""
+    return [list(columns), *zip(*columns.values(), strict=True)]
 
 
 def percent(value: float | None, spread: float | None = None) -> str:
-    if value is None:
+    if value is None or math.isnan(value):
         return "n/a"
     return f"{100 * value:.2f}" + ("" if spread is None else f" ± {100 * spread:.2f}")
 
 
+def _escape(found: re.Match[str]) -> str:
+    code = ord(found[0])
+    if 0xDC80 <= code <= 0xDCFF:  # Python's stand-in for a byte of a file name that is not UTF-8.
+        return f"\\x{code - 0xDC00:02x}"
+    return ascii(found[0]).strip("'")
+
+
+def one_line(value: object) -> str:
+    """Text that can be written anywhere and cannot steer a terminal: control characters and stray bytes are spelt."""
+    return _CONTROLS.sub(_escape, _SURROGATES.sub(_escape, str(value)))
+
+
 def plain_table(table: Table) -> str:
-    rows = [[str(cell) for cell in row] for row in table]
+    rows = [[one_line(cell) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

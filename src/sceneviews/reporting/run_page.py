@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 import yaml
 
-from sceneviews.core.records import LOCATION
-from sceneviews.evaluation.metrics import accuracy_by, confusion, interval
-from sceneviews.evaluation.records import RunMetrics
-from sceneviews.reporting import figures
-from sceneviews.reporting.page import Page, Section, Table, percent, plain_table
+from sceneviews.evaluation.metrics import confusion, interval
+from sceneviews.evaluation.records import BASELINE, FoldResult, RunMetrics, ScoredClips
+from sceneviews.reporting import figures, score_sections
+from sceneviews.reporting.page import Page, Section, Table, Tile, one_line, percent, plain_table, table_of
 
 Record = dict[str, Any]
+_FEWEST_UNITS = 10
+"""A bootstrap over fewer locations or recordings gives intervals that are much too narrow."""
+_CURVES = {"loss": ("Training loss", 1), "validation_accuracy": ("Validation accuracy, nearest mean (%)", 100)}
+"""The label and the scale of each entry of a fit's history."""
 
 
 def title(metrics: RunMetrics) -> str:
@@ -55,114 +58,123 @@ def pooled_sentence(metrics: RunMetrics) -> str:
 
 def terminal_summary(metrics: RunMetrics) -> str:
     """The title, the table of systems, the pooled score and the notes."""
-    paragraphs = [title(metrics), plain_table(systems_table(metrics))]
+    paragraphs = [one_line(title(metrics)), plain_table(systems_table(metrics))]
     if metrics.pooled_accuracy is not None:
         paragraphs.append(pooled_sentence(metrics))
     if metrics.notes:
-        paragraphs.append("\n".join(f"Note: {note}" for note in metrics.notes))
+        paragraphs.append("\n".join(f"Note: {one_line(note)}" for note in metrics.notes))
     return "\n\n".join(paragraphs)
 
 
-def run_page(metrics: Any, clips: Any, config: Record) -> Page:
-    """`clips` holds one list for each field of the test clips."""
-    classes, labels, folds = metrics["classes"], np.array(clips["label"]), np.array(clips["fold"])
-    right = {"This system": np.array(clips["predicted"]) == labels, "Baseline": np.array(clips["baseline"]) == labels}
-    locations = clips["groups"].get(LOCATION) or [""] * len(labels)
-    units = np.array([location or name for location, name in zip(locations, clips["id"], strict=True)])
-    ours, theirs = (correct.astype(float) for correct in right.values())
-    ranges = [100 * np.array(interval(values, units, folds)) for values in (ours, theirs, ours - theirs)]
-    low, high = ranges[2]
-    verdict = "better than" if low > 0 else "worse than" if high < 0 else "not distinguishable from"
-    resampled = f"{len(set(units)):,} locations" if any(locations) else "clips, as no locations are known"
+def run_page(metrics: RunMetrics, clips: ScoredClips, config: dict[str, Any]) -> Page:
+    """The page of a run, or of a saved model's evaluation. It shows `config` under its last heading."""
+    metrics = _typed(metrics)
+    clips = clips if isinstance(clips, ScoredClips) else ScoredClips.from_json(clips)
+    correct = {score_sections.SYSTEM: clips.correct()}
+    if metrics.has_baseline:
+        correct["Baseline"] = np.array(clips.baseline) == np.array(clips.label)
+    matrix = confusion(np.array(clips.label), np.array(clips.predicted), len(metrics.classes))
 
-    def breakdown(name: str, keys: np.ndarray, guide: str) -> Section:
-        series = {system: accuracy_by(correct, keys) for system, correct in right.items()}
-        values = {system: list(found.values()) for system, found in series.items()}
-        figure = figures.bars(list(series["Baseline"]), values, "Accuracy (%)", name.capitalize())
-        return Section(f"Accuracy by {name}", guide, figure)
+    sections = []
+    if len(metrics.systems) > 1:
+        guide = "Each row is scored on the same test clips. The baseline is a classifier on the original features."
+        sections.append(Section("Systems", guide, table=systems_table(metrics)))
+    sections += score_sections.confusion_sections(matrix, metrics.classes)
+    sections.append(score_sections.precision_section(matrix, metrics.classes))
+    sections.append(score_sections.calibration_section(clips))
+    sections += score_sections.breakdown_sections(clips, metrics.classes, correct)
+    if metrics.folds:
+        sections += [*_model_sections(metrics.folds), _validation_section(metrics)]
 
-    matrix = confusion(labels, np.array(clips["predicted"]), len(classes))
-    shares = 100 * matrix / matrix.sum(1, keepdims=True).clip(1)
-    sections = [
-        Section(
-            "Systems",
-            "Each view alone, each fusion, and the same classifier on the original features.",
-            table=systems_table(metrics),
-        ),
-        Section(
-            "Confusion matrix",
-            "Each row shows where one class's test clips went. Colour off the diagonal is a mistake.",
-            figures.heat_map(
-                shares, classes, classes, ("True class", "Predicted class", "Share of the row (%)"), limits=(0, 100)
-            ),
-        ),
-        breakdown("class", np.array(classes)[labels], "Where the upper bar is longer, this system beats the baseline."),
-    ]
-    for group, seen in clips["seen"].items():
-        kinds = np.where(seen, "seen", "unseen")
-        keys = np.array(
-            [f"{name or 'not given'} ({kind})" for name, kind in zip(clips["groups"][group], kinds, strict=True)]
-        )
-        if 1 < len(set(keys)) <= 100:
-            apart = ", ".join(f"{kind} {100 * value:.1f}%" for kind, value in accuracy_by(ours, kinds).items())
-            sections.append(breakdown(group, keys, f"An unseen {group} had no training clips. This system: {apart}."))
-    sections += _training_sections(metrics["folds"])
-
-    return Page(
-        title(metrics),
-        f"On {len(labels):,} test clips this system is {verdict} its baseline. The 95% intervals resample {resampled}.",
-        sections,
-        metrics["notes"],
-        [
-            ("Accuracy", f"{100 * metrics['accuracy']:.1f}%", "{:.1f} to {:.1f}".format(*ranges[0])),
-            ("Baseline", f"{100 * metrics['baseline_accuracy']:.1f}%", "{:.1f} to {:.1f}".format(*ranges[1])),
-            (
-                "Difference",
-                f"{100 * (metrics['accuracy'] - metrics['baseline_accuracy']):+.1f}",
-                f"{low:+.1f} to {high:+.1f} points",
-            ),
-        ],
-        yaml.safe_dump(config, sort_keys=False, allow_unicode=True),
-    )
+    summary, tiles = _headline(metrics, clips, correct)
+    notes = metrics.notes
+    if metrics.pooled_accuracy is not None:
+        below = f"{metrics.pooled_verdicts:,} pooled verdicts, not clips"
+        tiles.append((f"One verdict a {metrics.pooled_by}", f"{100 * metrics.pooled_accuracy:.1f}%", below))
+        notes = [pooled_sentence(metrics), *notes]
+    settings = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    return Page(title(metrics), summary, sections, notes, tiles, settings)
 
 
-def _training_sections(folds: list[Record]) -> list[Section]:
+def _headline(metrics: RunMetrics, clips: ScoredClips, correct: dict[str, np.ndarray]) -> tuple[str, list[Tile]]:
+    """The page's first sentences, and its tiles of clip accuracy."""
+    units, folds = clips.units(), np.array(clips.fold)
+
+    def interval_in_points(values: np.ndarray) -> np.ndarray:
+        return 100 * np.array(interval(values, units, folds))
+
+    def tile(name: str, accuracy: float, right: np.ndarray) -> Tile:
+        return name, f"{100 * accuracy:.1f}%", "{:.1f} to {:.1f}".format(*interval_in_points(right))
+
+    ours, tested = correct[score_sections.SYSTEM], f"{len(clips.id):,} test clips"
+    tiles = [tile("Clip accuracy", metrics.accuracy, ours)]
+    resampled = resampled_units(clips.unit, units)
+    if metrics.baseline_accuracy is None or not metrics.has_baseline:
+        scored = "This system is the plain baseline," if metrics.reported == BASELINE else "The model was"
+        tiles.append(("Macro accuracy", f"{100 * metrics.macro_accuracy:.1f}%", "the mean recall of the classes"))
+        return f"{scored} scored on {tested}. The 95% interval resamples {resampled}.", tiles
+
+    low, high = interval_in_points(ours.astype(float) - correct["Baseline"])
+    difference = 100 * (metrics.accuracy - metrics.baseline_accuracy)
+    tiles.append(tile("Baseline", metrics.baseline_accuracy, correct["Baseline"]))
+    tiles.append(("Difference", f"{difference:+.1f}", f"{low:+.1f} to {high:+.1f} points"))
+    summary = f"On {tested} this system is {verdict(low, high)} its baseline. The 95% intervals resample {resampled}."
+    return summary, tiles
+
+
+def resampled_units(unit: str, units: np.ndarray) -> str:
+    """What an interval rests on, in words."""
+    if unit == "clip":
+        return "clips, as no locations are known"
+    count = len(np.unique(units))
+    if count < _FEWEST_UNITS:
+        return f"only {count} {unit}{'' if count == 1 else 's'}, which is too few to rely on"
+    return f"{count:,} {unit}s"
+
+
+def verdict(low: float, high: float) -> str:
+    """What the interval of a difference shows, in words."""
+    if low > 0:
+        return "better than"
+    if high < 0:
+        return "worse than"
+    return "not distinguishable from"
+
+
+def _model_sections(folds: list[FoldResult]) -> list[Section]:
     first, sections = folds[0], []
-    which = f" This is fold {first['name']}." if len(folds) > 1 else ""
-    if history := first["history"]:
-        labels = {"loss": ("Training loss", 1), "validation_accuracy": ("Validation accuracy, nearest mean (%)", 100)}
+    which = f" This is fold {first.name}." if len(folds) > 1 else ""
+    if first.history:
         panels = {
-            label: {"": [scale * row[key] for row in history]}
-            for key, (label, scale) in labels.items()
-            if key in history[0]
+            label: {"": [scale * row[key] for row in first.history]}
+            for key, (label, scale) in _CURVES.items()
+            if all(key in row for row in first.history)
         }
-        guide = f"The loss should fall and level off. Validation accuracy that falls again means overfitting.{which}"
-        sections.append(
-            Section("Training curves", guide, figures.curves([row["epoch"] for row in history], panels, "Epoch"))
-        )
-    if values := first["eigenvalues"]:
-        guide = (
-            "A larger eigenvalue is a direction in which the views agree more, "
-            f"or the classes lie further apart.{which}"
-        )
-        sections.append(
-            Section(
-                "Eigenvalues",
-                guide,
-                figures.curves(range(1, len(values) + 1), {"Eigenvalue": {"": values}}, "Component"),
-            )
-        )
-    header = ["Fold", "Validation (%)", "Test (%)", "Baseline (%)", "Chosen", "Chosen for the baseline"]
-    rows = [
-        [
-            fold["name"],
-            *(percent(fold[key]) for key in ("validation_accuracy", "accuracy", "baseline_accuracy")),
-            *(
-                " ".join(f"{key}={value}" for key, value in fold[side].items()) or "nothing"
-                for side in ("chosen", "baseline_chosen")
-            ),
-        ]
-        for fold in folds
-    ]
+        figure = figures.curves([row["epoch"] for row in first.history], panels, "Epoch")
+        guide = "The loss should fall and level off. Validation accuracy that falls again means overfitting."
+        sections.append(Section("Training curves", guide + which, figure))
+    if first.eigenvalues:
+        components = range(1, len(first.eigenvalues) + 1)
+        figure = figures.curves(components, {"Eigenvalue": {"": first.eigenvalues}}, "Component")
+        guide = "A larger eigenvalue is a direction in which the views agree more, or the classes lie further apart."
+        sections.append(Section("Eigenvalues", guide + which, figure))
+    return sections
+
+
+def _validation_section(metrics: RunMetrics) -> Section:
+    def settings(chosen: dict[str, Any]) -> str:
+        return " ".join(f"{key}={value}" for key, value in chosen.items()) or "nothing"
+
+    folds = metrics.folds
+    columns = {
+        "Fold": [fold.name for fold in folds],
+        "Validation (%)": [percent(fold.validation_accuracy) for fold in folds],
+        "Test (%)": [percent(fold.accuracy) for fold in folds],
+        "Chosen": [settings(fold.chosen) for fold in folds],
+    }
+    if metrics.has_baseline:
+        columns["Baseline, validation (%)"] = [percent(fold.baseline_validation_accuracy) for fold in folds]
+        columns["Baseline, test (%)"] = [percent(fold.baseline_accuracy) for fold in folds]
+        columns["Chosen for the baseline"] = [settings(fold.baseline_chosen) for fold in folds]
     guide = "Settings were chosen on validation clips from the training split, and then fitted on all of it."
-    return [*sections, Section("Validation", guide, table=[header, *rows])]
+    return Section("Validation", guide, table=table_of(columns))

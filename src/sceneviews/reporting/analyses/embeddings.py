@@ -9,10 +9,10 @@ from sceneviews.classifiers.mlp import MLP
 from sceneviews.classifiers.simple import KNN, NaiveBayes
 from sceneviews.classifiers.svm import SVM
 from sceneviews.core.linalg import as_tensor, principal_directions
-from sceneviews.evaluation.metrics import confusion, most_confused
+from sceneviews.evaluation.metrics import confusion, mistakes
 from sceneviews.evaluation.similarity import cosine
 from sceneviews.reporting import figures
-from sceneviews.reporting.analyses.subject import Subject, sample
+from sceneviews.reporting.analyses.fitted_split import FittedSplit, sample
 from sceneviews.reporting.page import Section, percent
 
 _POINTS = 800
@@ -31,9 +31,9 @@ def _tsne(rows: np.ndarray) -> np.ndarray:
     return points
 
 
-def maps(subject: Subject) -> Iterator[Section]:
+def maps(split: FittedSplit) -> Iterator[Section]:
     panels = {}
-    for side, projected in (("Training", subject.known), ("Test", subject.new)):
+    for side, projected in (("Training", split.known), ("Test", split.new)):
         rows = sample(len(projected.labels), _POINTS)
         for space, vectors in (("original", projected.original), ("multi-view", projected.embedding)):
             panels[f"{side} clips, {space} features"] = _tsne(vectors[rows].numpy()), projected.labels[rows].numpy()
@@ -41,24 +41,23 @@ def maps(subject: Subject) -> Iterator[Section]:
         "Nearby points are similar clips. "
         "Classes should part on the right; trust the test clips, which the model never saw."
     )
-    yield Section("t-SNE by class", guide, figures.scatters(panels, subject.classes))
+    yield Section("t-SNE by class", guide, figures.scatters(panels, split.classes))
 
-    scheme, names = subject.pipeline.scheme_, list(subject.known.views)
-    if subject.group:
-        rows = sample(len(subject.train), _POINTS)
-        groups, numbers = np.unique(subject.train.groups[subject.group][rows], return_inverse=True)
+    scheme, names = split.pipeline.scheme_, list(split.known.views)
+    if split.group:
+        rows = sample(len(split.train), _POINTS)
+        groups, numbers = np.unique(split.train.groups[split.group][rows], return_inverse=True)
         panels = {title: (points, numbers) for title, (points, _) in list(panels.items())[:2]}
         guide = (
-            f"The same training clips by {subject.group}. "
-            "Well-mixed colours mean that the features do not depend on it."
+            f"The same training clips by {split.group}. Well-mixed colours mean that the features do not depend on it."
         )
         yield Section("t-SNE by view", guide, figures.scatters(panels, groups.tolist()))
     elif len(names) > 1 and scheme.same_space:
-        rows = sample(len(subject.train), _POINTS // len(names))
+        rows = sample(len(split.train), _POINTS // len(names))
         numbers = np.arange(len(names)).repeat(len(rows))
         stages = {
-            "before": subject.views(subject.train, rows),
-            "after": [view[rows].numpy() for view in subject.known.views.values()],
+            "before": split.views(split.train, rows),
+            "after": [view[rows].numpy() for view in split.known.views.values()],
         }
         panels = {
             f"Views {stage} the model": (_tsne(np.concatenate(views)), numbers) for stage, views in stages.items()
@@ -67,12 +66,12 @@ def maps(subject: Subject) -> Iterator[Section]:
         yield Section("t-SNE by view", guide, figures.scatters(panels, names))
 
 
-def confused_classes(subject: Subject) -> Iterator[Section]:
-    known, new, labels = subject.known, subject.new, subject.test.labels.numpy()
-    matrix = confusion(labels, subject.pipeline.probabilities(new).argmax(1), len(subject.classes))
-    true, wrong = most_confused(matrix)
-    if not matrix[true, wrong]:
+def confused_classes(split: FittedSplit) -> Iterator[Section]:
+    known, new, labels = split.known, split.new, split.test.labels.numpy()
+    matrix = confusion(labels, split.pipeline.probabilities(new).argmax(1), len(split.classes))
+    if not (commonest := mistakes(matrix)):
         return
+    true, wrong = commonest[0]
     spaces = {
         "Original features": (known.original, new.original),
         "Multi-view features": (known.embedding, new.embedding),
@@ -81,7 +80,7 @@ def confused_classes(subject: Subject) -> Iterator[Section]:
         name: cosine(test[labels == true].numpy(), train[known.labels == wrong].mean(0).numpy())
         for name, (train, test) in spaces.items()
     }
-    first, second = subject.classes[true], subject.classes[wrong]
+    first, second = split.classes[true], split.classes[wrong]
     guide = (
         f"Test clips of {first} against the mean of {second}, for which they are most often taken. "
         "Further left is easier to tell apart."
@@ -89,12 +88,12 @@ def confused_classes(subject: Subject) -> Iterator[Section]:
     yield Section("The most confused classes", guide, figures.histograms(series, "Cosine similarity"))
 
 
-def classifiers(subject: Subject) -> Iterator[Section]:
-    known, new, labels = subject.known, subject.new, subject.test.labels.numpy()
+def classifiers(split: FittedSplit) -> Iterator[Section]:
+    known, new, labels = split.known, split.new, split.test.labels.numpy()
     choices: dict[str, Classifier] = {"Linear SVM": SVM(), "5-NN": KNN(), "Naive Bayes": NaiveBayes(), "Network": MLP()}
     options = {
         title: fusion
-        for title, fusion in subject.pipeline.every_fusion().items()
+        for title, fusion in split.pipeline.every_fusion().items()
         if fusion.method != "view" or len(known.views) <= _MAX_VIEW_COLUMNS
     }
     table = []

@@ -17,7 +17,7 @@ from sceneviews.models.mvldan import MvLDAN
 from sceneviews.pipeline.chain import Pipeline
 from sceneviews.pipeline.scaling import Scaling
 from sceneviews.reporting import figures
-from sceneviews.reporting.analyses.subject import Subject, sample
+from sceneviews.reporting.analyses.fitted_split import FittedSplit, sample
 from sceneviews.reporting.page import Section
 from sceneviews.views.groups import GroupViews
 
@@ -25,30 +25,30 @@ _MAX_WIDTH = 512
 _BASIS_CLIPS = 2_000
 
 
-def rows(subject: Subject) -> Iterator[Section]:
-    if subject.group:
-        counts = subject.pipeline.scheme_.summary()["rows_before_and_after_mixup"]
+def rows(split: FittedSplit) -> Iterator[Section]:
+    if split.group:
+        counts = split.pipeline.scheme_.summary()["rows_before_and_after_mixup"]
         table = [
-            [subject.group.capitalize(), "Before mixup", "After mixup"],
+            [split.group.capitalize(), "Before mixup", "After mixup"],
             *([name, *pair] for name, pair in counts.items()),
         ]
         guide = "Mixup fills each class of each view to one size. A view with few rows before it rests on little data."
-        yield Section(f"Training rows by {subject.group}", guide, table=table)
+        yield Section(f"Training rows by {split.group}", guide, table=table)
 
 
-def _pairs(subject: Subject, same_class: bool) -> np.ndarray:
-    return cross_group_pairs(subject.train.labels.numpy(), subject.train.groups[subject.group or ""], same_class)
+def _pairs(split: FittedSplit, same_class: bool) -> np.ndarray:
+    return cross_group_pairs(split.train.labels.numpy(), split.train.groups[split.group or ""], same_class)
 
 
-def dependency(subject: Subject) -> Iterator[Section]:
-    if subject.group:
-        features = subject.known.original.numpy()
+def dependency(split: FittedSplit) -> Iterator[Section]:
+    if split.group:
+        features = split.known.original.numpy()
         series = {
-            name: correlation(*features[_pairs(subject, same)])
+            name: correlation(*features[_pairs(split, same)])
             for name, same in (("Same class", True), ("Different classes", False))
         }
         guide = (
-            f"Pairs of training clips, each from another {subject.group}. "
+            f"Pairs of training clips, each from another {split.group}. "
             "Views depend on each other if same-class pairs lie further right."
         )
         yield Section(
@@ -56,17 +56,17 @@ def dependency(subject: Subject) -> Iterator[Section]:
         )
 
 
-def distances(subject: Subject) -> Iterator[Section]:
-    if subject.group:
-        pairs = _pairs(subject, True)
-        spaces = {"Original features": subject.known.original, "Multi-view features": subject.known.embedding}
+def distances(split: FittedSplit) -> Iterator[Section]:
+    if split.group:
+        pairs = _pairs(split, True)
+        spaces = {"Original features": split.known.original, "Multi-view features": split.known.embedding}
         series = {name: 1 - cosine(*vectors.numpy()[pairs]) for name, vectors in spaces.items()}
         guide = (
-            f"Pairs of training clips of one class, each from another {subject.group}. "
+            f"Pairs of training clips of one class, each from another {split.group}. "
             "The model should move them to the left."
         )
         yield Section(
-            f"Distances from {subject.group} to {subject.group}", guide, figures.histograms(series, "Cosine distance")
+            f"Distances from {split.group} to {split.group}", guide, figures.histograms(series, "Cosine distance")
         )
 
 
@@ -89,13 +89,13 @@ def transfer_scores(
     return found
 
 
-def transfer(subject: Subject) -> Iterator[Section]:
-    if not (group := subject.group):
+def transfer(split: FittedSplit) -> Iterator[Section]:
+    if not (group := split.group):
         return
-    train, test = subject.train, subject.test
+    train, test = split.train, split.test
     spaces = {
-        "Original features": (subject.known.original, subject.new.original),
-        "Multi-view features": (subject.known.embedding, subject.new.embedding),
+        "Original features": (split.known.original, split.new.original),
+        "Multi-view features": (split.known.embedding, split.new.embedding),
     }
     found = {
         name: transfer_scores(known, train.labels, train.groups[group], new, test.labels, test.groups[group])
@@ -106,7 +106,7 @@ def transfer(subject: Subject) -> Iterator[Section]:
         figure = figures.bars(list(home), {"": list(home.values())}, "Accuracy (%)", group.capitalize())
         guide = (
             f"5-NN on the original features, trained and tested within one {group}. "
-            f"Each should be far above chance, {100 / len(subject.classes):.0f}%."
+            f"Each should be far above chance, {100 / len(split.classes):.0f}%."
         )
         yield Section("View sufficiency", guide, figure)
     series = {space: [pair[1] for pair in scores.values()] for space, scores in found.items()}
@@ -118,10 +118,10 @@ def transfer(subject: Subject) -> Iterator[Section]:
     yield Section(f"Train on one {group}, test on the rest", guide, figure)
 
 
-def systems(subject: Subject) -> Iterator[Section]:
-    if not subject.group:
+def systems(split: FittedSplit) -> Iterator[Section]:
+    if not split.group:
         return
-    known, new, reduced = subject.known.original, subject.new.original, ""
+    known, new, reduced = split.known.original, split.new.original, ""
     if known.shape[1] > _MAX_WIDTH:
         basis = principal_directions(known[sample(len(known), _BASIS_CLIPS)], _MAX_WIDTH)[0]
         known, new, reduced = (
@@ -129,8 +129,8 @@ def systems(subject: Subject) -> Iterator[Section]:
             product(new, basis),
             f" The features were cut to {basis.shape[1]} principal components.",
         )
-    train, test = replace(subject.train, streams={MIXTURE: known}), EmbeddingSet({MIXTURE: new})
-    accuracies = {"Original features": KNN().fit(known, train.labels).score(new, subject.test.labels)}
+    train, test = replace(split.train, streams={MIXTURE: known}), EmbeddingSet({MIXTURE: new})
+    accuracies = {"Original features": KNN().fit(known, train.labels).score(new, split.test.labels)}
     models: dict[str, MultiViewModel] = {
         "MCCA": MCCA(),
         "Kernel MCCA": KMCCA(),
@@ -139,9 +139,9 @@ def systems(subject: Subject) -> Iterator[Section]:
     }
     for name, model in models.items():
         pipeline = Pipeline()
-        fitted = pipeline.fit(Scaling("none", False), GroupViews(subject.group), model, train)
+        fitted = pipeline.fit(Scaling("none", False), GroupViews(split.group), model, train)
         accuracies[name] = (
-            KNN().fit(fitted.embedding, fitted.labels).score(pipeline.project(test).embedding, subject.test.labels)
+            KNN().fit(fitted.embedding, fitted.labels).score(pipeline.project(test).embedding, split.test.labels)
         )
     figure = figures.bars(list(accuracies), {"": list(accuracies.values())}, "Test accuracy (%)", "System")
     yield Section(

@@ -1,17 +1,17 @@
 """Paper 1's analyses of separation and of nuisance attribute projection."""
 
-import io
 from collections.abc import Iterator
 
 import numpy as np
-import soundfile
+import torch
 
 from sceneviews.audio import reading
 from sceneviews.core.records import STEMS
 from sceneviews.evaluation.similarity import mutual_information
 from sceneviews.reporting import figures
-from sceneviews.reporting.analyses.subject import Subject, sample
+from sceneviews.reporting.analyses.fitted_split import FittedSplit, sample
 from sceneviews.reporting.page import Section
+from sceneviews.reporting.sounds import openings, playable
 from sceneviews.views.nuisance import NuisanceViews, remove
 
 _EXAMPLE_SECONDS = 10
@@ -19,31 +19,34 @@ _CLIPS = 300
 _MAX_COMPONENTS = 64
 
 
-def separation(subject: Subject) -> Iterator[Section]:
-    clip, extractor = subject.corpus.clips[subject.train_rows[0]], subject.extractor
-    if clip.path is None or STEMS[0] not in subject.pipeline.scheme_.training_streams:
+def separation(split: FittedSplit, audio: bool) -> Iterator[Section]:
+    """Spectrograms of one training clip and its stems. Only with `audio` does the page hold their sound."""
+    clip, extractor = split.corpus.clips[split.train_rows[0]], split.extractor
+    if clip.path is None or STEMS[0] not in split.pipeline.scheme_.training_streams:
         return
     rate = reading.probe(clip.path)
-    mixture = next(reading.read_blocks(clip.path, extractor.channel))[: _EXAMPLE_SECONDS * rate]
-    stems = extractor.separator(mixture)
+    ((_, mixture),) = openings(clip.path, [clip.stretch], _EXAMPLE_SECONDS, extractor.channel)
+    stems = extractor.separator(torch.from_numpy(mixture))
     signals = {
-        "Recording": mixture.numpy(),
+        "Recording": mixture,
         "Background": stems.background.numpy(),
         "Foreground": stems.foreground.numpy(),
     }
-    peak, sounds = max(np.abs(signal).max() for signal in signals.values()) or 1, {}
-    for name, signal in signals.items():
-        soundfile.write(buffer := io.BytesIO(), 0.9 * signal / peak, rate, format="WAV")
-        sounds[name] = buffer.getvalue()
     guide = (
         "Steady sound should stay in the background, and brief events move to the foreground. "
         f"This is {clip.id} ({clip.label})."
     )
+    sounds = {}
+    if audio:
+        peak = max(np.abs(signal).max() for signal in signals.values())
+        sounds = {name: playable(signal, rate, peak) for name, signal in signals.items()}
+    else:
+        guide += " The page holds none of its sound, unless it is made with sceneviews report --audio."
     yield Section("Before and after RPCA", guide, figures.spectrograms(signals, rate), audio=sounds)
 
 
-def singular_values(subject: Subject) -> Iterator[Section]:
-    if not isinstance(scheme := subject.pipeline.scheme_, NuisanceViews):
+def singular_values(split: FittedSplit) -> Iterator[Section]:
+    if not isinstance(scheme := split.pipeline.scheme_, NuisanceViews):
         return
     series = {
         f"{stem.capitalize()} basis": values[:_MAX_COMPONENTS].numpy()
@@ -57,13 +60,13 @@ def singular_values(subject: Subject) -> Iterator[Section]:
     )
 
 
-def information(subject: Subject) -> Iterator[Section]:
-    if not isinstance(scheme := subject.pipeline.scheme_, NuisanceViews):
+def information(split: FittedSplit) -> Iterator[Section]:
+    if not isinstance(scheme := split.pipeline.scheme_, NuisanceViews):
         return
-    rows = sample(len(subject.train), _CLIPS)
-    centred = subject.known.original[rows] - scheme.mean_
+    rows = sample(len(split.train), _CLIPS)
+    centred = split.known.original[rows] - scheme.mean_
     whole = NuisanceViews(_MAX_COMPONENTS, _MAX_COMPONENTS, scheme.basis)
-    whole.fit(subject.pipeline.scaling_.transform(subject.data.take(subject.train_rows), subject.adapt))
+    whole.fit(split.pipeline.scaling_.transform(split.data.take(split.train_rows), split.adapt))
     removal = {}
     for view, stem in zip(STEMS, reversed(STEMS), strict=True):
         basis = whole.bases_[stem]
@@ -77,8 +80,8 @@ def information(subject: Subject) -> Iterator[Section]:
     guide = "The fall shows how much of a clip's embedding each further direction takes away: 1 is nothing lost."
     yield Section("Mutual information against NAP components", guide, figure)
 
-    front, back = subject.views(subject.train, rows)[:2]
-    after = [view[rows].numpy() for view in list(subject.known.views.values())[:2]]
+    front, back = split.views(split.train, rows)[:2]
+    after = [view[rows].numpy() for view in list(split.known.views.values())[:2]]
     pairs = {
         "Original, foreground view": (centred.numpy(), front),
         "Original, background view": (centred.numpy(), back),

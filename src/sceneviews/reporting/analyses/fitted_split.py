@@ -7,7 +7,12 @@ from sceneviews.extraction.extractor import Extractor
 from sceneviews.pipeline.chain import Pipeline
 
 
-class Subject:
+class FittedSplit:
+    """One split's clips, with the pipeline that was fitted on its training side.
+
+    `train` and `test` are the clips' embeddings. `known` and `new` are the same clips after the model.
+    """
+
     def __init__(
         self,
         corpus: Corpus,
@@ -33,4 +38,5 @@ class Subject:
 
 
 def sample(count: int, limit: int) -> np.ndarray:
+    """At most `limit` of `count` rows, the same ones each time."""
     return np.sort(np.random.default_rng(0).permutation(count)[:limit])

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from sceneviews.audio.channels import check_channel, mix, phase_signs
+from sceneviews.audio.channels import mono as mono
 from sceneviews.audio.decoders import Decoder, open_decoder
-from sceneviews.audio.waveforms import as_waveforms, check_rate
+from sceneviews.audio.waveforms import check_rate
 from sceneviews.core.errors import AudioError
 from sceneviews.core.records import Stretch
 
@@ -19,8 +21,6 @@ END_TOLERANCE_SECONDS = 0.05
 _NO_SAMPLES = "it holds no samples"
 _BLOCK_SAMPLES = 1 << 21
 _MAX_HELD_BLOCKS = 32
-_CANCELLED_POWER = 0.05
-"""Channels whose mean keeps less than this share of their power are out of phase. Two unrelated ones keep half."""
 _PHASE_EXCERPTS = 32
 _PHASE_EXCERPT_FRAMES = 8192
 
@@ -30,7 +30,7 @@ def probe(path: Path, channel: int | None = None) -> int:
     with open_decoder(path) as decoder:
         if decoder.frames == 0:
             raise AudioError(_NO_SAMPLES)
-        _check_channel(channel, decoder.channels)
+        check_channel(channel, decoder.channels)
         return check_rate(decoder.rate)
 
 
@@ -64,8 +64,8 @@ def read_blocks(path: Path, channel: int | None = None) -> Generator[torch.Tenso
         block = None
         for block in decoder.blocks(_block_frames(decoder)):
             if signs is None and channel is None:  # The first block with any sound decides for the whole file.
-                signs = _signs(block.T)
-            yield _mix(block.T, channel, signs)
+                signs = phase_signs(block.T)
+            yield mix(block.T, channel, signs)
         if block is None:
             raise AudioError(_NO_SAMPLES)
 
@@ -106,7 +106,7 @@ def _seek(
         block = next(decoder.blocks(min(last - start, _block_frames(decoder))), None)
         if block is None:
             return
-        yield _mix(block.T, channel, signs)
+        yield mix(block.T, channel, signs)
 
 
 class _Rewinder:
@@ -147,43 +147,6 @@ class _Rewinder:
             yield self.held[-1]
 
 
-def mono(channels: np.ndarray, channel: int | None) -> torch.Tensor:
-    """(channels, samples) to checked (samples,). Channels that would cancel in their mean are turned over first."""
-    return _mix(channels, channel, _signs(channels) if channel is None else None)
-
-
-def _mix(channels: np.ndarray, channel: int | None, signs: np.ndarray | None) -> torch.Tensor:
-    _check_channel(channel, len(channels))
-    if channel is not None:
-        return as_waveforms(channels[channel])
-    if signs is not None and (signs < 0).any():
-        channels = channels * signs[:, None]
-    return as_waveforms(_mean(channels))
-
-
-def _mean(channels: np.ndarray) -> np.ndarray:
-    # Adding whole channels is many times faster than a reduction over interleaved samples.
-    return sum(channels[1:], channels[0]) / len(channels)
-
-
-def _signs(channels: np.ndarray) -> np.ndarray | None:
-    """-1 for each channel that must be turned over and 1 for the others, or None if silence leaves it open."""
-    unchanged = np.ones(len(channels), np.float32)
-    if len(channels) == 1 or not channels.size:
-        return unchanged
-    with np.errstate(over="ignore", invalid="ignore"):  # Such samples are refused later, with their cause.
-        flat, mean = channels.ravel("K"), _mean(channels)
-        offset_power = mean.mean() ** 2
-        power = flat @ flat / len(flat) - offset_power
-        if power == 0:
-            return None
-        if not mean @ mean / len(mean) - offset_power < _CANCELLED_POWER * power:
-            return unchanged
-        covariance = np.cov(channels, bias=True)
-    opposed = covariance[covariance.diagonal().argmax()] < 0
-    return np.where(opposed != opposed[0], -unchanged, unchanged)
-
-
 def _signs_of_file(decoder: Decoder) -> np.ndarray | None:
     """From excerpts spread over a long file, since it may open with nothing but the recorder's own hiss."""
     if decoder.channels == 1 or not decoder.frames:
@@ -196,13 +159,8 @@ def _signs_of_file(decoder: Decoder) -> np.ndarray | None:
         decoder.seek(start)
         excerpts.append(next(decoder.blocks(_PHASE_EXCERPT_FRAMES)))
     decoder.seek(0)
-    return _signs(np.concatenate(excerpts).T)
+    return phase_signs(np.concatenate(excerpts).T)
 
 
 def _block_frames(decoder: Decoder) -> int:
     return _BLOCK_SAMPLES // decoder.channels
-
-
-def _check_channel(channel: int | None, count: int) -> None:
-    if channel is not None and not 0 <= channel < count:
-        raise AudioError(f"it has no channel {channel}; its {count} are counted from 0")

@@ -7,8 +7,8 @@ import soundfile
 from support import read_rows, refusal, scene, train, write_audio, write_dcase_lists
 
 from sceneviews import Dcase, Litis, Published
-from sceneviews.data import checks
 from sceneviews.data.dcase import FOLDERS
+from sceneviews.data.protocol import make_protocol
 from sceneviews.data.splits import Splits
 
 MVLEARN = [9.55341109, 8.21007521, 8.03537714, 7.66051293, 7.10929293, 6.05435069, 5.73656754, 4.98736753, 4.82492795]
@@ -52,7 +52,8 @@ def test_milan_unseen_devices_and_the_2017_folds(reference):
         (3507, 1173),
         (3510, 1170),
     ]
-    assert checks.leaks(folded, [clip.id for clip in folded.clips], folded.splits) == []
+    protocol = make_protocol(folded, [clip.id for clip in folded.clips], Splits(), [])
+    assert not protocol.problems and not any("both training and" in note for note in protocol.notes)
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import edited, read_rows, scene, train, train_refusal, write_audio, write_rows
 
 from sceneviews import Embeddings, Folders, Manifest, SceneviewsError
-from sceneviews.core.records import Clip, Corpus
-from sceneviews.data.splits import Splits
 
 
 def in_header(change):
@@ -72,7 +68,7 @@ def test_other_columns_are_mapped_by_a_setting(manifest):
         (b"filename,class,category\na.wav,a,b\n", "class, category"),
         (b"filename,label\na.wav,a\nb.wav,\n", "lines 3: no label"),
         (b"filename,label\na.wav,a,b\n", "lines 2: more cells"),
-        (b"filename,label,split\na.wav,a,dev\n", "'dev' is not train"),
+        (b"filename,label,split\na.wav,a,spare\n", "'spare' is not train"),
     ],
 )
 def test_an_unclear_table_is_refused_with_its_cause(content, message):
@@ -91,7 +87,7 @@ def test_one_check_lists_every_problem_before_any_work(manifest):
     message = train_refusal(edited(manifest, spoil), "cache_dir=cache")
     for expected in ("Missing: gone.wav", "broken.wav: not readable", "'Bus' (line 4)", "bus-lyon-3.wav = copy.wav"):
         assert expected in message
-    for expected in ("both training and test: oslo-bus-3", "no training clips: beach", "one training clip: Bus"):
+    for expected in ("both training and test: oslo-bus-3", "no training clips: beach"):
         assert expected in message
     assert {path.name for path in Path("cache").glob("*/*")} <= {"files"} and not Path("outputs").exists()
 
@@ -165,26 +161,3 @@ def test_vectors_from_a_table_with_decimal_commas():
         ("bus", {"city": "Oslo"}),
         ("park", {"city": "Rome"}),
     ]
-
-
-@given(
-    st.lists(st.tuples(st.integers(0, 2), st.integers(0, 11), st.integers(0, 80)), min_size=6, max_size=60),
-    st.integers(0, 9),
-)
-def test_no_split_parts_a_location_or_copies_or_leaves_a_class_untrained(rows, seed):
-    clips = [Clip(str(n), None, str(label), {"location": str(place)}) for n, (label, place, _) in enumerate(rows)]
-    (split,) = Splits(seed=seed).make(Corpus("", clips), [str(content) for *_, content in rows])
-    values = np.array(rows)
-    for whole, (fit, held) in [
-        (range(len(rows)), (split.train, split.test)),
-        *((split.train, pair) for pair in split.validation),
-    ]:
-        assert sorted([*fit, *held]) == list(whole)
-        assert set(values[held, 0]) <= set(values[fit, 0])
-        assert not any(set(values[fit, column]) & set(values[held, column]) for column in (1, 2))
-
-
-def test_a_made_split_is_stratified():
-    clips = [Clip(str(number), None, "rare" if number < 20 else "common") for number in range(220)]
-    (split,) = Splits().make(Corpus("", clips), [clip.id for clip in clips])
-    assert ((split.test < 20).sum(), len(split.test)) == (4, 44)

@@ -1,16 +1,18 @@
-"""Everything that can be found wrong with a data set before the slow work."""
+"""Everything that can be found wrong with a data set before the slow work. Each check returns its findings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from sceneviews.core.errors import listing
 from sceneviews.core.records import LOCATION, Clip, Corpus, Split
+from sceneviews.data import cells
 
 MAX_CLASSES = 1_000
 _NAMED_FILES = 200
+_NAMED_CLASSES = 30
 
 
 def missing_files(missing: list[Clip], total: int) -> str:
@@ -33,65 +35,66 @@ def bad_files(causes: dict[str, str]) -> str:
     return f"{len(causes)} recordings cannot be used; mend them, or set audio.skip_bad=true:\n    {lines}"
 
 
-def spellings(corpus: Corpus, groups: Iterable[str]) -> list[str]:
-    """Labels, or values of a group in use, that differ only in letter case or spacing."""
-    columns = {"labels": [clip.label for clip in corpus.clips]}
-    columns |= {f"{group} values": [clip.groups.get(group, "") for clip in corpus.clips] for group in groups}
+def odd_cells(corpus: Corpus, groups_in_use: Collection[str]) -> list[str]:
+    """Slips in the labels, and in the groups that decide anything."""
+    clips, groups = corpus.clips, corpus.groups()
+    columns: dict[str, cells.Values] = {"label": [clip.label for clip in clips]}
+    columns |= {name: groups[name] for name in groups if name in {LOCATION, "city", "device", *groups_in_use}}
     problems = []
-    for what, values in columns.items():
-        variants = defaultdict(list)
-        for value in dict.fromkeys(values):
-            variants[" ".join(value.casefold().split())].append(value)
-        for rivals in [rivals for rivals in variants.values() if len(rivals) > 1][:10]:
-            places = {
-                rival: listing(
-                    (clip.origin for clip, value in zip(corpus.clips, values, strict=True) if value == rival), 4
-                )
-                for rival in rivals
-            }
-            found = " and ".join(f"{rival!r} ({where})" for rival, where in places.items())
-            problems.append(f"the {what} {found} differ only in case or spacing; spell them alike")
+    for name, values in columns.items():
+        problems += cells.spellings(clips, values, name)
+        if name == "label" or name in groups_in_use:
+            problems += cells.failed_formulas(clips, values, name)
+            if len(set(values)) <= MAX_CLASSES and name != LOCATION:
+                problems += cells.slips(clips, values, name)
     return problems
+
+
+def contradictions(corpus: Corpus) -> list[str]:
+    """Whole files that are listed under several labels, as they are when a table's times were not recognised."""
+    listed = defaultdict(list)
+    for clip in corpus.clips:
+        if clip.path and not clip.stretch:
+            listed[clip.path].append(clip)
+    torn = [clips for clips in listed.values() if len({clip.label for clip in clips}) > 1]
+    if not torn:
+        return []
+    files = listing((f"{clips[0].id} ({listing((clip.origin for clip in clips), 3)})" for clips in torn), 4)
+    return [
+        f"these files are listed under more than one label: {files}. Give each one label or, if the rows are "
+        "stretches of them, name the columns of seconds with dataset.columns.start and dataset.columns.end"
+    ]
+
+
+def class_counts(corpus: Corpus) -> str:
+    counts = Counter(clip.label for clip in corpus.clips)
+    found = listing((f"{label} ({counts[label]:,})" for label in corpus.classes()), _NAMED_CLASSES)
+    return f"The {len(counts):,} classes, with their numbers of clips, are {found}."
 
 
 def classes(corpus: Corpus, splits: list[Split]) -> list[str]:
     labels = np.array([clip.label for clip in corpus.clips], dtype=object)
-    if not 2 <= len(set(labels)) <= MAX_CLASSES:
-        return [f"there must be 2 to {MAX_CLASSES:,} classes, not {len(set(labels)):,}; check the label column"]
+    names = set(labels)
+    if not 2 <= len(names) <= MAX_CLASSES:
+        return [f"there must be 2 to {MAX_CLASSES:,} classes, not {len(names):,}; check the label column"]
     problems = []
     for split in splits:
-        where, counts = _where(split, splits), Counter(labels[split.train])
         if not len(split.test):
             problems.append(
-                f"no clip is left to test on{where}; record more locations, or set splits.keep_together=none"
+                f"no clip is left to test on{fold_name(split, splits)}, since each class has only one clip, file or "
+                "location. Add more, give a test split or, at the risk of a flattering score, set "
+                "splits.keep_together=none"
             )
-        if absent := sorted(set(labels) - set(counts)):
-            problems.append(f"these classes have no training clips{where}: {listing(absent)}")
-        if small := sorted(label for label, count in counts.items() if count < 2):
-            problems.append(f"these classes are too small, with one training clip{where}: {listing(small)}")
+        if absent := sorted(names - set(labels[split.train])):
+            problems.append(f"these classes have no training clips{fold_name(split, splits)}: {listing(absent)}")
     return problems
 
 
-def leaks(corpus: Corpus, contents: list[str], splits: list[Split]) -> list[str]:
-    """Clips and locations on both sides of a split. Copies under other names count."""
-    clips, problems = corpus.clips, list[str]()
-    for split in splits:
-        sides = [("test", split.train, split.test)]
-        sides += [("validation", fit, held) for fit, held in split.validation if clips[held[0]].split == "validation"]
-        for side, train, held in sides:
-            where = f"both training and {side}{_where(split, splits)}"
-            trained = {contents[row]: clips[row] for row in train}
-            copies = [(trained[contents[row]], clips[row]) for row in held if contents[row] in trained]
-            names = [first.id if first.id == second.id else f"{first.id} = {second.id}" for first, second in copies]
-            if names:
-                (corpus.notes if corpus.official else problems).append(
-                    f"the same audio is in {where}: {listing(names)}"
-                )
-            places = [{clips[row].groups.get(LOCATION, "") for row in rows} for rows in (train, held)]
-            if shared := sorted(places[0] & places[1] - {""}):
-                problems.append(f"these locations are in {where}: {listing(shared)}; keep each on one side")
-    return problems
+def untested_classes(corpus: Corpus, splits: list[Split]) -> list[str]:
+    tested = {corpus.clips[row].label for split in splits for row in split.test}
+    untested = [label for label in corpus.classes() if label not in tested]
+    return [f"These classes have no test clips, so no score covers them: {listing(untested)}."] if untested else []
 
 
-def _where(split: Split, splits: list[Split]) -> str:
+def fold_name(split: Split, splits: list[Split]) -> str:
     return f" in fold {split.name}" if len(splits) > 1 else ""

@@ -42,14 +42,18 @@ class Dcase(Reader):
         folders = [self._folder(name, names) for name in names]
         clips = self._read_2017(folders) if self.year == 2017 else self._read_urban(folders[0])
         splits = _development_folds(folders[0], clips) if self.folds else []
-        return Corpus(f"DCASE {self.year}", clips, splits, notes=[UNLISTED_NOTE] * self.unlisted, official=True)
+        notes = [UNLISTED_NOTE] if self.unlisted else []
+        return Corpus(f"DCASE {self.year}", clips, splits, notes=notes, official=True)
 
     def _folder(self, name: str, names: list[str]) -> Path:
         root = Path(self.root).expanduser().absolute()
         above = root.parent if root.name in FOLDERS[self.year] else root
         if self.download:
             archives.download(name, above)
-        for folder in (above / name, *[root] * (name == names[0])):
+        places = [above / name]
+        if name == names[0]:  # The development set may have been unpacked under another name.
+            places.append(root)
+        for folder in places:
             if (folder / "evaluation_setup").is_dir():
                 return folder
         command = f"  python train.py dataset=dcase{self.year}"

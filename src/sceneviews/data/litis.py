@@ -9,7 +9,7 @@ from sceneviews.audio.finding import find_audio
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.records import Clip, Corpus, Split
 from sceneviews.data.base import Reader
-from sceneviews.data.splits import deal
+from sceneviews.data.splits import Splits
 
 HOME = "https://sites.google.com/site/alainrakotomamonjy/home/audio-scene"
 _LISTS = ("relation_wav_examples.txt", "fold3026-matrices_Learn.txt", "fold3026-matrices_Test.txt")
@@ -39,9 +39,9 @@ class Litis(Reader):
         if home is not None:
             parts = _official(home, clips)
         else:
-            labels, rows = np.array([clip.label for clip in clips]), np.arange(len(clips))
-            tested = [deal(labels, rows, [0.8, 0.2], seed) == 1 for seed in range(self.repeats or _SEEDED_SPLITS)]
-            parts = [(rows[~test], rows[test]) for test in tested]
+            names = [clip.id for clip in clips]
+            seeded = [Splits(seed=seed).make(corpus, names)[0] for seed in range(self.repeats or _SEEDED_SPLITS)]
+            parts = [(split.train, split.test) for split in seeded]
             corpus.notes.append("The official split files were not found, so these are seeded stratified 80/20 splits.")
         corpus.splits = [Split(str(number), *part) for number, part in enumerate(parts[: self.repeats], 1)]
         return corpus

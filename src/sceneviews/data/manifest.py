@@ -86,19 +86,8 @@ def corpus_of(name: str, table: Table, folder: Path | None, features: Collection
                 line=line,
             )
         )
-    _qualify_locations(clips)
     problems = [f"{name}, lines {listing(lines)}: {flaw}" for flaw, lines in list(flaws.items())[:10]]
     return Corpus(name, clips, problems=table.problems + problems)
-
-
-def _qualify_locations(clips: list[Clip]) -> None:
-    """Where each city numbers its own locations, location 1 of Paris is not location 1 of London."""
-    places = {(clip.groups.get(LOCATION), clip.groups.get("city")) for clip in clips}
-    places = {(location, city) for location, city in places if location and city}
-    if len(places) > len({location for location, _ in places}):
-        for clip in clips:
-            if clip.groups[LOCATION]:
-                clip.groups[LOCATION] = f"{clip.groups['city']}/{clip.groups[LOCATION]}"
 
 
 class _Finder:

@@ -45,7 +45,8 @@ class Published(Reader):
         network = self.network.replace("Soundnet", "SoundNet")
         corpus = Corpus(f"DCASE {self.year}, paper 2's {network} features", [], official=True, class_order=CLASSES)
         corpus.notes = ["The authors scaled each city's training rows and test rows by their own minimum and maximum."]
-        corpus.notes += [UNLISTED_NOTE] * self.unlisted
+        if self.unlisted:
+            corpus.notes.append(UNLISTED_NOTE)
         files, official, blocks = self._files(name), self._official(), []
         for city, path in files.items():
             for split, (rows, labels) in _read_file(path).items():

@@ -45,9 +45,10 @@ def _styled() -> Iterator[None]:
 
 
 @contextmanager
-def _canvas(
+def canvas(
     height: float, columns: int = 1, rows: int = 1, width: float = _WIDTH
 ) -> Iterator[tuple[Figure, list[Axes]]]:
+    """A figure in the reports' style, with its axes. Sizes are in inches. Draw inside the block."""
     with _styled():
         figure = Figure((width, height), layout="constrained")
         yield figure, list(figure.subplots(rows, columns, squeeze=False).flat)
@@ -62,7 +63,8 @@ def render(figure: Figure, kind: str) -> bytes:
     return output.getvalue()
 
 
-def _short(names: Sequence[object]) -> list[str]:
+def short_names(names: Sequence[object]) -> list[str]:
+    """Users' names as labels: each is one printable line, with its middle cut out if it is long."""
     texts = ["".join(letter if letter.isprintable() else " " for letter in one_line(name)) for name in names]
     return [text if len(text) <= _LABEL_LENGTH else f"{text[:15]}…{text[-16:]}" for text in texts]
 
@@ -75,13 +77,13 @@ def _legend(figure: Figure, names: Sequence[str]) -> None:
 
 def bars(names: Sequence[str], series: Series, value_label: str, name_label: str) -> Figure:
     """Horizontal bars of percentages."""
-    with _canvas(1.1 + len(names) * (0.1 + 0.15 * len(series))) as (figure, (axes,)):
+    with canvas(1.1 + len(names) * (0.1 + 0.15 * len(series))) as (figure, (axes,)):
         thickness = 0.8 / len(series)
         for number, values in enumerate(series.values()):
             places = np.arange(len(names)) + (number - (len(series) - 1) / 2) * thickness
             drawn = axes.barh(places, 100 * np.asarray(values), thickness, color=COLOURS[number])
             axes.bar_label(drawn, fmt="%.1f", padding=2, fontsize=8)
-        axes.set_yticks(range(len(names)), _short(names))
+        axes.set_yticks(range(len(names)), short_names(names))
         axes.set(xlabel=value_label, ylabel=name_label, xlim=(0, 107), ylim=(len(names) - 0.5, -0.5))
         _legend(figure, list(series))
     return figure
@@ -95,7 +97,7 @@ def curves(
     joined: bool = True,
 ) -> Figure:
     """A panel for each value label. A shorter series ends early. `spreads` gives error bars by series."""
-    with _canvas(3.3, len(panels)) as (figure, grid):
+    with canvas(3.3, len(panels)) as (figure, grid):
         names = list(dict.fromkeys(name for series in panels.values() for name in series))
         for axes, (label, series) in zip(grid, panels.items(), strict=True):
             for name, values in series.items():
@@ -117,7 +119,7 @@ def curves(
 
 
 def histograms(series: Series, value_label: str) -> Figure:
-    with _canvas(3.2) as (figure, (axes,)):
+    with canvas(3.2) as (figure, (axes,)):
         pooled = np.concatenate(list(series.values()))
         edges = np.histogram_bin_edges(pooled, int(np.clip(2 * len(pooled) ** 0.5, 8, 36)))
         for colour, values in zip(COLOURS, series.values(), strict=False):
@@ -130,7 +132,7 @@ def histograms(series: Series, value_label: str) -> Figure:
 
 
 def boxes(names: Sequence[str], panels: Mapping[str, Sequence[np.ndarray]], name_label: str) -> Figure:
-    with _canvas(3.3, len(panels)) as (figure, grid):
+    with canvas(3.3, len(panels)) as (figure, grid):
         for axes, (label, samples) in zip(grid, panels.items(), strict=True):
             axes.boxplot(samples, tick_labels=list(names), medianprops={"color": COLOURS[0], "linewidth": 2})
             axes.axhline(0, color="grey", linewidth=0.8)
@@ -151,12 +153,12 @@ def heat_map(
 
     The cells show `counts` if they are given, and otherwise the values while these are few enough to read.
     """
-    rows, columns = _short(rows), _short(columns)
+    rows, columns = short_names(rows), short_names(columns)
     cell = float(np.clip(9 / max(values.shape), 0.17 if len(rows) <= 100 else 0, 0.55))  # In inches.
     slanted = max(map(len, columns)) > 5 or cell < 0.4
     label_height = 0.075 * max(map(len, columns)) if slanted else 0
     height = 1 + cell * len(rows) + label_height
-    with _canvas(height, width=2 + cell * len(columns) + 0.08 * max(map(len, rows))) as (figure, (axes,)):
+    with canvas(height, width=2 + cell * len(columns) + 0.08 * max(map(len, rows))) as (figure, (axes,)):
         image = axes.imshow(values, cmap="Blues", aspect="auto", interpolation="nearest", clim=limits)
         every, size = 1 + (len(rows) - 1) // 100 * 3, 10 if cell > 0.25 else 8
         axes.set_yticks(range(len(rows))[::every], rows[::every], fontsize=size)
@@ -177,7 +179,7 @@ def heat_map(
 
 def calibration_plot(calibration: Calibration) -> Figure:
     """How often the predictions of each confidence are right, beside how many there are."""
-    with _canvas(3.5, 2) as (figure, (reliability, sizes)):
+    with canvas(3.5, 2) as (figure, (reliability, sizes)):
         reliability.plot([0, 100], [0, 100], "--", color="grey", linewidth=1, label="Perfect calibration")
         reliability.plot(100 * calibration.probability, 100 * calibration.accuracy, "o-", color=COLOURS[0])
         reliability.set(ylabel="Accuracy (%)", ylim=(-3, 103))
@@ -196,9 +198,9 @@ def scatters(panels: Mapping[str, tuple[np.ndarray, np.ndarray]], names: Sequenc
     """Points (n, 2) and their numbers in `names`, two panels a row. Colour and shape together tell 70 names apart."""
     colours = COLOURS if len(names) <= len(COLOURS) else _TEN_COLOURS
     styles = [(colours[number % len(colours)], _MARKERS[number % len(_MARKERS)]) for number in range(len(names))]
-    rows, names = (len(panels) + 1) // 2, _short(names)
+    rows, names = (len(panels) + 1) // 2, short_names(names)
     columns = min(len(names), 6, 90 // (6 + max(map(len, names))))
-    with _canvas(3.7 * rows + 0.22 * (1 + len(names) // columns), 2, rows) as (figure, grid):
+    with canvas(3.7 * rows + 0.22 * (1 + len(names) // columns), 2, rows) as (figure, grid):
         for axes, (title, (points, numbers)) in zip(grid, panels.items(), strict=False):
             for number, (colour, marker) in enumerate(styles):
                 across, up = points[numbers == number].T
@@ -212,7 +214,7 @@ def scatters(panels: Mapping[str, tuple[np.ndarray, np.ndarray]], names: Sequenc
 def spectrograms(signals: Mapping[str, np.ndarray], rate: int) -> Figure:
     from scipy.signal import spectrogram
 
-    with _canvas(1.9 * len(signals), rows=len(signals)) as (figure, grid):
+    with canvas(1.9 * len(signals), rows=len(signals)) as (figure, grid):
         powers = [spectrogram(signal, rate, "hann", 1024, 512)[2] for signal in signals.values()]
         peak = max(powers[0].max(), 1e-20)
         for axes, (title, signal), power in zip(grid, signals.items(), powers, strict=True):

@@ -1,5 +1,6 @@
 import hashlib
 import io
+import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,15 +20,28 @@ FOLDER = FOLDERS[2018][0]
 
 @pytest.fixture
 def server(monkeypatch):
-    """Serves `files` by name on loopback, and drops the connection half way through the first `drops` answers."""
+    """Serves `files` by name on loopback.
+
+    It first answers with each status in `refusals`, and drops the connection half way through the first `drops`
+    answers. It honours a Range header if `ranges` is set.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.asked.append(name := self.path.rpartition("/")[2])
+            server.headers.append(self.headers)
             if name not in server.files:
                 return self.send_error(404)
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(content := server.files[name])))
+            content, status = server.files[name], 200
+            if server.refusals:
+                content, status = b"", server.refusals.pop(0)
+            elif server.ranges and "Range" in self.headers:
+                content = content[int(self.headers["Range"].removeprefix("bytes=").removesuffix("-")) :]
+                status = 206 if content else 416
+            self.send_response(status)
+            if status == 429:
+                self.send_header("Retry-After", "7")
+            self.send_header("Content-Length", str(len(content)))
             self.end_headers()
             return self.wfile.write(content[: len(content) // 2] if len(server.asked) <= server.drops else content)
 
@@ -36,7 +50,9 @@ def server(monkeypatch):
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        vars(server).update(files={}, asked=[], drops=0, url=f"http://127.0.0.1:{server.server_port}")
+        vars(server).update(files={}, asked=[], headers=[], refusals=[], drops=0, ranges=False, waits=[])
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr("urllib3.util.retry.time.sleep", server.waits.append)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -75,13 +91,45 @@ def test_a_wrong_checksum_leaves_nothing(server, monkeypatch):
     assert [path for path in Path("data").rglob("*") if path.is_file() and path.suffix != ".lock"] == []
 
 
+CONTENT = bytes(range(256)) * 4096
+
+
+def fetch(server):
+    server.files["a"] = CONTENT
+    return download.fetch(f"{server.url}/a", Path("a"), f"md5:{hashlib.md5(CONTENT).hexdigest()}").read_bytes()
+
+
 def test_a_dropped_connection_is_retried_and_then_named(server):
-    server.files["a"], server.drops = b"x" * 9_999, 5
-    arguments = f"{server.url}/a", Path("a"), f"md5:{hashlib.md5(server.files['a']).hexdigest()}"
+    server.drops = 7
     with pytest.raises(SceneviewsError, match="run again"):
-        download.fetch(*arguments)
+        fetch(server)
     assert not Path("a").exists()
-    assert download.fetch(*arguments).read_bytes() == server.files["a"]
+    assert fetch(server) == CONTENT
+
+
+def test_a_cut_download_goes_on_from_where_it_was_even_in_a_later_run(server, monkeypatch):
+    server.drops, server.ranges = 2, True
+    with monkeypatch.context() as patch:
+        patch.setattr(download, "checksum", lambda *given: sys.exit("killed before the file was verified"))
+        with pytest.raises(SystemExit):
+            fetch(server)
+    assert fetch(server) == CONTENT and not list(Path().glob("*.partial"))
+    starts = [None, *(f"bytes={len(CONTENT) * quarters // 4}-" for quarters in (2, 3, 4))]
+    assert [headers["Range"] for headers in server.headers] == starts
+
+
+def test_a_busy_server_is_asked_again_when_it_says_and_by_name(server):
+    server.refusals = [429, 500, 503]
+    assert fetch(server) == CONTENT and server.waits[0] == 7
+    assert [headers["User-Agent"] for headers in server.headers] == [f"sceneviews/{sceneviews.__version__}"] * 4
+
+
+@pytest.mark.parametrize(("status", "requests"), [(502, 5), (403, 1)])
+def test_a_lasting_refusal_is_named(server, status, requests):
+    server.refusals = [status] * 9
+    with pytest.raises(SceneviewsError, match=f"HTTP {status}"):
+        fetch(server)
+    assert len(server.asked) == requests
 
 
 @pytest.mark.parametrize("name", ["../escaped", "inside/../../escaped", "..\\escaped"])

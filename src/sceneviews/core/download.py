@@ -2,14 +2,22 @@
 
 import hashlib
 import zipfile
+from http import HTTPStatus
 from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from sceneviews import __version__
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.files import atomic
 
-_ATTEMPTS = 3
+if TYPE_CHECKING:
+    import requests
+
+_RETRIES = 4
+_BACKOFF_SECONDS = 1.0
+_BUSY_STATUSES = (408, 429, *range(500, 600))
+_CHUNK_BYTES = 1 << 16
 _TIMEOUT_SECONDS = 60
 
 
@@ -21,35 +29,85 @@ def checksum(path: Path, kind: str) -> str:
 
 
 def fetch(url: str, path: Path, expected: str) -> Path:
-    """Download to `path` unless the right file is there. `expected` is as `checksum` gives it."""
-    kind = expected.partition(":")[0]
-    if path.is_file() and checksum(path, kind) == expected:
+    """Download to `path` unless the right file is there. `expected` is as `checksum` gives it.
+
+    What has arrived is kept beside `path` until it is whole, so a later call goes on from there.
+    """
+    if _is_right(path, expected):
         return path
+    path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
-        if path.is_file() and checksum(path, kind) == expected:
+        if _is_right(path, expected):
             return path
-        with atomic(path) as temporary:
-            _transfer(url, temporary)
-            if (found := checksum(temporary, kind)) != expected:
-                raise SceneviewsError(f"{url} has the checksum {found}, not {expected}; the download was discarded")
+        partial = path.with_name(f".{path.name}.{expected[-8:]}.partial")
+        _transfer(url, partial, path.name)
+        found = checksum(partial, expected.partition(":")[0])
+        if found != expected:
+            partial.unlink()
+            raise SceneviewsError(f"{url} has the checksum {found}, not {expected}; the download was discarded")
+        partial.replace(path)
     return path
 
 
-def _transfer(url: str, path: Path) -> None:
-    import pooch
-    import requests
+def _is_right(path: Path, expected: str) -> bool:
+    return path.is_file() and checksum(path, expected.partition(":")[0]) == expected
 
-    for attempt in range(1, _ATTEMPTS + 1):
+
+def _transfer(url: str, partial: Path, name: str) -> None:
+    """urllib3 retries until an answer begins. An answer that breaks off is asked for again from where it did."""
+    import requests
+    from urllib3.util import Retry
+
+    retry = Retry(_RETRIES, backoff_factor=_BACKOFF_SECONDS, status_forcelist=_BUSY_STATUSES, raise_on_status=False)
+    with requests.Session() as session:
+        session.headers.update({"User-Agent": f"sceneviews/{__version__}", "Accept-Encoding": "identity"})
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+        fruitless, furthest = 0, _size(partial)
         try:
-            pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_SECONDS)(url, str(path), None)
+            while not _receive(session, url, partial, name):
+                fruitless = 0 if _size(partial) > furthest else fruitless + 1
+                furthest = max(furthest, _size(partial))
+                if fruitless > _RETRIES:
+                    raise _failure(url, "the connection keeps breaking off")
         except requests.RequestException as error:
-            if attempt == _ATTEMPTS or isinstance(error, requests.HTTPError):
-                cause = f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
-                raise SceneviewsError(
-                    f"could not download {url} ({cause}); run again to fetch what is missing"
-                ) from None
-        else:
-            return
+            cause = type(error).__name__ if error.response is None else f"HTTP {error.response.status_code}"
+            raise _failure(url, cause) from None
+
+
+def _receive(session: "requests.Session", url: str, partial: Path, name: str) -> bool:
+    """Add one answer to the file, and say whether it ran to its end."""
+    import requests
+    from tqdm import tqdm
+
+    start = _size(partial)
+    headers = {"Range": f"bytes={start}-"} if start else {}
+    with session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+        if start and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            return True  # Nothing is left to send.
+        response.raise_for_status()
+        if response.status_code != HTTPStatus.PARTIAL_CONTENT:
+            start = 0
+        length = response.headers.get("Content-Length", "")
+        total = start + int(length) if length.isdigit() else None
+        with (
+            partial.open("ab" if start else "wb") as file,
+            tqdm(desc=name, total=total, initial=start, unit="B", unit_scale=True, leave=False, disable=None) as bar,
+        ):
+            try:
+                for chunk in response.iter_content(_CHUNK_BYTES):
+                    bar.update(file.write(chunk))
+            except requests.RequestException:
+                return False
+    return True
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _failure(url: str, cause: str) -> SceneviewsError:
+    return SceneviewsError(f"could not download {url} ({cause}); run again to fetch what is missing")
 
 
 def unpack(archive: Path, folder: Path) -> list[str]:

@@ -64,7 +64,7 @@ def test_other_columns_are_mapped_by_a_setting(manifest):
     [
         (b"", "no header"),
         (b"filename,label\n", "no clips"),
-        (b"filename,label\ncaf\xe9.wav,a\n", "not UTF-8"),
+        (b"filename,label\ncaf\x81.wav,a\n", "not UTF-8"),
         (b"filename,class,category\na.wav,a,b\n", "class, category"),
         (b"filename,label\na.wav,a\nb.wav,\n", "lines 3: no label"),
         (b"filename,label\na.wav,a,b\n", "lines 2: more cells"),

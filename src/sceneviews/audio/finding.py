@@ -1,7 +1,7 @@
 """The search for audio files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from sceneviews.core.errors import SceneviewsError
@@ -20,7 +20,12 @@ def is_hidden(name: str) -> bool:
 
 
 def find_audio(folder: Path) -> list[Path]:
-    """Every recording under a folder, in a fixed order, without hidden files or archive debris."""
+    """Every recording under a folder."""
+    return find_files(folder, SUFFIXES)
+
+
+def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files of some kinds under a folder, in a fixed order, without hidden files or archive debris."""
     found: list[Path] = []
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -28,7 +33,7 @@ def find_audio(folder: Path) -> list[Path]:
         folders[:] = [
             name for name in folders if not is_hidden(name) and os.path.realpath(Path(parent, name)) not in visited
         ]
-        found += [Path(parent, name) for name in names if not is_hidden(name) and Path(name).suffix.lower() in SUFFIXES]
+        found += [Path(parent, name) for name in names if not is_hidden(name) and Path(name).suffix.lower() in suffixes]
     return sorted(found)
 
 

@@ -81,12 +81,12 @@ def classes(corpus: Corpus, splits: list[Split]) -> list[str]:
     for split in splits:
         if not len(split.test):
             problems.append(
-                f"no clip is left to test on{fold_name(split, splits)}, since each class has only one clip, file or "
+                f"no clip is left to test on{in_fold(split, splits)}, since each class has only one clip, file or "
                 "location. Add more, give a test split or, at the risk of a flattering score, set "
                 "splits.keep_together=none"
             )
         if absent := sorted(names - set(labels[split.train])):
-            problems.append(f"these classes have no training clips{fold_name(split, splits)}: {listing(absent)}")
+            problems.append(f"these classes have no training clips{in_fold(split, splits)}: {listing(absent)}")
     return problems
 
 
@@ -96,5 +96,5 @@ def untested_classes(corpus: Corpus, splits: list[Split]) -> list[str]:
     return [f"These classes have no test clips, so no score covers them: {listing(untested)}."] if untested else []
 
 
-def fold_name(split: Split, splits: list[Split]) -> str:
+def in_fold(split: Split, splits: list[Split]) -> str:
     return f" in fold {split.name}" if len(splits) > 1 else ""

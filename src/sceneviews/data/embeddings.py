@@ -2,7 +2,9 @@
 
 import re
 import zipfile
-from dataclasses import field
+from collections import defaultdict
+from dataclasses import field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -12,40 +14,79 @@ from sceneviews.core.linalg import as_tensor
 from sceneviews.core.records import MIXTURE, STEMS, Corpus, column_name
 from sceneviews.core.tables import Table
 from sceneviews.data.base import Reader, required
-from sceneviews.data.manifest import ROLES, corpus_of, read_roles
+from sceneviews.data.columns import find_roles, read_with_columns
+from sceneviews.data.grouping import RECORDING
+from sceneviews.data.rows import corpus_of
 
-_NUMBERED = re.compile(r"(|[defvxz]|dim|emb|embedding|feat|feature)_?\d+")
+ARCHIVE_SUFFIXES = (".npz", ".npy")
 _VECTORS = ("embeddings", "embedding", "features", "vectors", "x", MIXTURE)
+_FEATURE = re.compile(r"(|[defvxz]|dim|emb|embedding|feat|feature)_?\d+")
+_DIGITS = re.compile(r"\d+")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_SAMPLED_ROWS = 100
 
 
 class Embeddings(Reader):
-    """An `.npz` of `embeddings` (rows, dim) and an array for each manifest column, or a table of numbered columns."""
+    """An `.npz` of `embeddings` (rows, dim) and an array for each manifest column, or a table of numbered columns.
+
+    `features` names a table's feature columns where they are not all numbered. A name may hold a `*`.
+    """
 
     path: str | Path | None = None
     columns: dict[str, str | None] = field(default_factory=dict)
+    features: list[str] | None = None
 
     def read(self) -> Corpus:
         path = required(self.path, "path", "an .npz file or a table of vectors and labels")
-        corpus, vectors = self._archive(path) if path.suffix.lower() in (".npz", ".npy") else self._table(path)
-        corpus.vectors = {
-            name: as_tensor(rows, f"the vectors of {path.name}").float() for name, rows in vectors.items()
-        }
+        is_archive = path.suffix.lower() in ARCHIVE_SUFFIXES
+        table, vectors, features = self._archive(path) if is_archive else self._table(path)
+        named = self.columns
+        if is_archive and "y" in table.columns and "label" not in find_roles(table, named):
+            named = named | {"label": "y"}
+        roles = find_roles(table, named)
+        if "label" not in roles:
+            raise SceneviewsError(f"{path.name} needs an array 'label'; it has {listing(table.columns)}")
+        corpus = corpus_of(table, roles, named, features)
+
+        kept = np.isin([line for line, _ in table.rows], [clip.line or 0 for clip in corpus.clips])
+        for name, rows in vectors.items():
+            if corpus.clips:
+                corpus.vectors[name] = as_tensor(
+                    rows if kept.all() else rows[kept], f"the vectors of {path.name}"
+                ).float()
+        if "filename" in roles:  # Stretches are kept together by the recording that they name.
+            corpus.clips = [
+                replace(clip, groups={RECORDING: clip.id} | clip.groups) if clip.stretch else clip
+                for clip in corpus.clips
+            ]
+        if features:
+            corpus.notes.append(_feature_note(table, features, corpus))
         return corpus
 
-    def _table(self, path: Path) -> tuple[Corpus, dict[str, np.ndarray]]:
-        table = read_roles(path, self.columns, ("label",))
-        numbered = [number for number, column in enumerate(table.columns) if _NUMBERED.fullmatch(column)]
-        if not numbered:
-            raise SceneviewsError(f"{path.name} has no feature columns; name them f0, f1, … or 0, 1, …")
-        vectors = np.empty((len(table.rows), len(numbered)), np.float32)
+    def _table(self, path: Path) -> tuple[Table, dict[str, np.ndarray], list[int]]:
+        table = read_with_columns(path, self.columns, ("label",))
+        with_roles = set(find_roles(table, self.columns).values())
+        free = {number: column for number, column in enumerate(table.columns) if number not in with_roles}
+        features = _named_features(table, free, self.features) if self.features else numbered_features(table, free)
+        if not features:
+            raise SceneviewsError(
+                f"{path.name} has no numbered feature columns, such as f0, f1, … or 0, 1, …; "
+                "name yours, as in 'dataset.features=[centroid,mfcc*]'"
+            )
+        features = _in_counting_order(table.columns, features)
+        vectors = np.empty((len(table.rows), len(features)), np.float32)
         for vector, (line, cells) in zip(vectors, table.rows, strict=True):
             try:
-                vector[:] = [float(cells[number].replace(",", ".")) for number in numbered]
+                vector[:] = [float(cells[number].replace(",", ".")) for number in features]
             except ValueError as error:
                 raise SceneviewsError(f"{path.name}, line {line}: {error}") from None
-        return corpus_of(path.name, table, None, numbered), {MIXTURE: vectors}
+            if not np.isfinite(vector).all():
+                raise SceneviewsError(f"{path.name}, line {line}: a feature is NaN or infinite")
+        return table, {MIXTURE: vectors}, features
 
-    def _archive(self, path: Path) -> tuple[Corpus, dict[str, np.ndarray]]:
+    def _archive(self, path: Path) -> tuple[Table, dict[str, np.ndarray], list[int]]:
+        if self.features:
+            raise SceneviewsError(f"dataset.features picks the columns of a table, and {path.name} is none")
         try:
             with zipfile.ZipFile(path), np.load(path, allow_pickle=False) as archive:
                 arrays = {column_name(name): archive[name] for name in archive}
@@ -54,23 +95,85 @@ class Embeddings(Reader):
                 f"{path} is not an .npz of plain arrays ({error}); write it with numpy.savez, and text as dtype=str"
             ) from None
         mixture = next((arrays[name] for name in _VECTORS if name in arrays), None)
-        columns = {name: values for name, values in arrays.items() if values.ndim == 1}
-        roles: dict[str, int] = {}
-        for role, names in ROLES.items():
-            chosen = self.columns.get(role)
-            wanted = [column_name(chosen)] if chosen else [*names.split(), f"{role}s", *["y"] * (role == "label")]
-            if found := [name for name in wanted if name in columns]:
-                roles[role] = list(columns).index(found[0])
-        if mixture is None or mixture.ndim != 2 or "label" not in roles:
+        if mixture is None or mixture.ndim != 2:
             raise SceneviewsError(
                 f"{path.name} needs arrays 'embeddings' (rows, dim) and 'label'; it has {listing(arrays)}"
             )
         vectors = {MIXTURE: mixture} | {stem: arrays[stem] for stem in STEMS if stem in arrays}
+        columns = {
+            name: values.ravel()
+            for name, values in arrays.items()
+            if values.ndim and values.shape[1:] in ((), (1,)) and name not in (*_VECTORS, *STEMS)
+        }
         uneven = [name for name, values in columns.items() if len(values) != len(mixture)]
-        if uneven := uneven + [name for name, rows in vectors.items() if rows.shape != mixture.shape]:
+        uneven += [name for name, rows in vectors.items() if rows.shape != mixture.shape]
+        if uneven:
             raise SceneviewsError(
                 f"{path.name}: {listing(uneven)} must match the {len(mixture)} rows of the embeddings"
             )
-        texts = zip(*(np.char.strip(values.astype(str)).tolist() for values in columns.values()), strict=True)
-        table = Table(list(columns), roles, [(number, list(row)) for number, row in enumerate(texts, 1)], ",", [])
-        return corpus_of(path.name, table, None), vectors
+        rows = enumerate(map(list, zip(*(_texts(name, values) for name, values in columns.items()), strict=True)), 1)
+        return Table(path.name, list(columns), list(rows)), vectors, []
+
+
+def _texts(name: str, values: np.ndarray) -> list[str]:
+    texts = np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values.astype(str)
+    if name in ("start", "end"):  # An array of times has no other way to leave a whole file's blank.
+        texts = np.where(texts == "nan", "", texts)
+    return np.char.strip(texts).tolist()
+
+
+def _is_numeric(table: Table, number: int) -> bool:
+    """By most of the first rows, so that a column with a slip in it is still read, and the slip is named."""
+    cells = [cells[number] for _, cells in table.rows[:_SAMPLED_ROWS]]
+    return 2 * sum(1 for cell in cells if _NUMBER.fullmatch(cell)) >= len(cells)
+
+
+def _families(columns: dict[int, str]) -> list[list[int]]:
+    """Columns whose names differ only in their numbers, as `mfcc1` and `mfcc2` do."""
+    families = defaultdict(list)
+    for number, column in columns.items():
+        families[_DIGITS.sub("#", column)].append(number)
+    return list(families.values())
+
+
+def numbered_features(table: Table, free: dict[int, str]) -> list[int]:
+    in_series = {number for family in _families(free) if len(family) > 1 for number in family}
+    return [
+        number
+        for number, column in free.items()
+        if _FEATURE.fullmatch(column) or (number in in_series and _DIGITS.search(column) and _is_numeric(table, number))
+    ]
+
+
+def _named_features(table: Table, free: dict[int, str], patterns: list[str]) -> list[int]:
+    found: list[int] = []
+    for pattern in patterns:
+        matches = [number for number, column in free.items() if fnmatchcase(column, column_name(pattern))]
+        if not matches:
+            raise SceneviewsError(f"dataset.features names {pattern}, but {table.name} has {listing(free.values())}")
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+def _in_counting_order(columns: list[str], features: list[int]) -> list[int]:
+    """`f0, f1, f10, f2` becomes `f0, f1, f2, f10`, as in the array that the table came from."""
+    replacements = {}
+    for family in _families({number: columns[number] for number in features}):
+        counted = sorted(family, key=lambda number: list(map(int, _DIGITS.findall(columns[number]))))
+        replacements |= dict(zip(family, counted, strict=True))
+    return [replacements[number] for number in features]
+
+
+def _feature_note(table: Table, features: list[int], corpus: Corpus) -> str:
+    names = table.columns
+    series = [
+        names[family[0]] if len(family) == 1 else f"{names[family[0]]} to {names[family[-1]]}"
+        for family in _families({number: names[number] for number in features})
+    ]
+    note = f"The {len(features):,} features are the columns {listing(series)}."
+    groups = corpus.clips[0].groups if corpus.clips else {}
+    if unused := [name for number, name in enumerate(names) if name in groups and _is_numeric(table, number)]:
+        return (
+            f"{note} These columns of numbers are not features, unless dataset.features names them: {listing(unused)}."
+        )
+    return note

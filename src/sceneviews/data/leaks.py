@@ -8,7 +8,7 @@ import numpy as np
 
 from sceneviews.core.errors import listing
 from sceneviews.core.records import Corpus, Split
-from sceneviews.data.checks import fold_name
+from sceneviews.data.checks import in_fold
 from sceneviews.data.grouping import Grouping, Numbering
 
 
@@ -67,7 +67,7 @@ def _is_numbered_by_city(place: Numbering, city: Numbering) -> bool:
 
 def _sides(corpus: Corpus, splits: list[Split]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     for split in splits:
-        fold = fold_name(split, splits)
+        fold = in_fold(split, splits)
         yield f"both training and test{fold}", split.train, split.test
         for fit, held in split.validation:
             if corpus.clips[held[0]].split == "validation":

@@ -1,111 +1,49 @@
 """A table of recordings and labels."""
 
-import os
-import re
-from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 
-from sceneviews.core.errors import SceneviewsError, listing
-from sceneviews.core.records import LOCATION, Clip, Corpus, column_name
-from sceneviews.core.tables import Table, composed, read_table
-from sceneviews.data.base import SPLIT_WORDS, Reader, required
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.records import Corpus
+from sceneviews.data import stretches
+from sceneviews.data.annotations import is_annotation, read_annotation
+from sceneviews.data.base import Reader, required
+from sceneviews.data.columns import find_roles, read_with_columns
+from sceneviews.data.locating import Locator, with_paths
+from sceneviews.data.rows import corpus_of
 
-ROLES = {
-    "filename": "filename path file file_name filepath file_path fname audio audio_path audio_file wav slice_file_name",
-    "label": "label scene_label class scene category class_name class_label labels target",
-    "split": "split set subset partition",
-    "fold": "fold",
-    LOCATION: "location location_id identifier recording recording_id src_file",
-    "city": "city",
-    "device": "device source_label",
-}
-"""The names that a role's column may have."""
-_GROUPS = (LOCATION, "city", "device")
-_WHOLE_NUMBER = re.compile(r"0*(\d+)([.,]0+)?")
+_URBANSOUND8K = {"slice_file_name", "fsid", "salience", "fold", "classid"}
+_ESC50 = {"fold", "target", "category", "esc10", "src_file"}
 
 
 class Manifest(Reader):
-    """Columns other than filename, label, split and fold are groups. `columns` maps a role to another column name."""
+    """A table with a row for each recording or stretch of one, an Audacity label file, or a Raven selection table.
+
+    Columns other than filename, label, split, fold, start and end are groups. `columns` maps a role to another column
+    name. `root` is where the file names start from, and `segment` cuts the rows into clips of so many seconds.
+    """
 
     path: str | Path | None = None
     root: str | Path | None = None
     columns: dict[str, str | None] = field(default_factory=dict)
+    segment: stretches.SegmentSeconds | None = None
 
     def read(self) -> Corpus:
         path = required(self.path, "path", "a table with filename and label columns")
-        table = read_roles(path, self.columns, ("filename", "label"))
-        return corpus_of(path.name, table, Path(self.root).expanduser() if self.root else path.parent)
+        root = Path(self.root).expanduser() if self.root else None
+        if path.is_dir():
+            raise SceneviewsError(f"{path} is a folder; read it with dataset=folders dataset.root={path}")
+        if is_annotation(path):
+            corpus = read_annotation(path, self.columns, root, Locator())
+        else:
+            corpus = self._read_table(path, root)
+        return stretches.as_clips(corpus, self.segment)
 
-
-def read_roles(path: Path, columns: dict[str, str | None], needed: tuple[str, ...]) -> Table:
-    named = {role: (column_name(name),) for role, name in columns.items() if name is not None}
-    taken = {names[0] for names in named.values()}
-    # A column that was named as the label is not also the split, but one may be both the city and the location.
-    roles = {
-        role: [name for name in names.split() if name not in taken or role in _GROUPS] for role, names in ROLES.items()
-    }
-    table = read_table(path, {role: names for role, names in (roles | named).items() if names}, needed)
-    for role, (name,) in named.items():
-        if role not in table.roles and name != "none":
-            raise SceneviewsError(f"dataset.columns.{role}={name}, but {path.name} has only {listing(table.columns)}")
-    return table
-
-
-def corpus_of(name: str, table: Table, folder: Path | None, features: Collection[int] = ()) -> Corpus:
-    """Without a folder, the rows stand for ready embeddings."""
-    roles = table.roles
-    spent = {roles.get(role) for role in ("filename", "label", "split", "fold")} | set(features)
-    groups = {
-        column: number
-        for number, column in enumerate(table.columns)
-        if column and number not in spent and column not in ROLES
-    }
-    groups |= {role: roles[role] for role in _GROUPS if role in roles}
-    flaws: dict[str, list[int]] = defaultdict(list)
-    finder, clips = _Finder(folder) if folder else None, []
-    for line, cells in table.rows:
-        row = {role: cells[number] for role, number in roles.items()}
-        if blank := [role for role in ("filename", "label") if row.get(role) == ""]:
-            flaws[f"no {' and no '.join(blank)}"].append(line)
-            continue
-        split = SPLIT_WORDS.get(row.get("split", "").casefold())
-        if row.get("split") and not split:
-            flaws[f"the split {row['split']!r} is not train, validation or test"].append(line)
-            continue
-        filename, fold = row.get("filename", f"line {line}").replace("\\", "/"), row.get("fold", "").casefold()
-        clips.append(
-            Clip(
-                filename,
-                finder.find(filename) if finder else None,
-                composed(row["label"]),
-                {group: composed(cells[number]) for group, number in groups.items()},
-                split,
-                (whole[1] if (whole := _WHOLE_NUMBER.fullmatch(fold)) else fold) or None,
-                line=line,
-            )
-        )
-    problems = [f"{name}, lines {listing(lines)}: {flaw}" for flaw, lines in list(flaws.items())[:10]]
-    return Corpus(name, clips, problems=table.problems + problems)
-
-
-class _Finder:
-    """Finds files as the system that wrote the list would: whatever the letter case or the spelling of accents."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.listings: dict[Path, dict[str, list[Path]]] = {}
-
-    def find(self, filename: str) -> Path:
-        path = self.folder / filename
-        return path if os.path.exists(path) else self._respell(path)
-
-    def _respell(self, path: Path) -> Path:
-        if path.parent not in self.listings:
-            parent = path.parent if os.path.exists(path.parent) else self._respell(path.parent)
-            names = self.listings[path.parent] = defaultdict[str, list[Path]](list)
-            for entry in parent.iterdir() if os.path.isdir(parent) else ():
-                names[composed(entry.name).casefold()].append(entry)
-        matches = self.listings[path.parent].get(composed(path.name).casefold(), ())
-        return matches[0] if len(matches) == 1 else path
+    def _read_table(self, path: Path, root: Path | None) -> Corpus:
+        table = read_with_columns(path, self.columns, ("filename", "label"))
+        corpus = corpus_of(table, find_roles(table, self.columns), self.columns)
+        found = Locator().locate(dict.fromkeys(clip.id for clip in corpus.clips), path.parent, root)
+        corpus = with_paths(corpus, found, root or path.parent)
+        if _URBANSOUND8K.issubset(table.columns):  # Its start and end are times in a source recording.
+            return replace(stretches.whole_files(corpus), official=True)
+        return replace(stretches.checked_against_files(corpus), official=_ESC50.issubset(table.columns))

@@ -1,0 +1,82 @@
+"""Audacity label files and Raven selection tables."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from sceneviews.core.records import Corpus, Stretch
+from sceneviews.core.tables import Table, read_lines
+from sceneviews.data.columns import Named, find_roles, read_with_columns
+from sceneviews.data.locating import Locator, with_paths
+from sceneviews.data.rows import corpus_of, seconds
+from sceneviews.data.stretches import checked_against_files
+
+SUFFIXES = (".txt",)
+_AUDACITY_LINE = re.compile(rb" *-?[\d.,]+ *\t *-?[\d.,]+ *(\t[^\t]*)?\t*")
+_RAVEN_HEADER = re.compile(rb"(?=.*selection)(?=.*begin time \(s\))", re.I)
+_RAVEN_COLUMN = re.compile(r"selection|view|channel|begin_.*|end_.*|.*_\(.*\)")
+_ENDING = re.compile(
+    r"(\.(table\.\d+|birdnet|band\.limited.*))?([ ._-]+(selection|label|annotation)s?(\.table)?)*$", re.I
+)
+"""What annotation tools and people add to a recording's name."""
+
+
+def _first_line(path: Path) -> bytes:
+    """Enough of it to tell the formats apart, in any encoding."""
+    with path.open("rb") as file:
+        head = file.read(4096).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    return re.split(rb"[\r\n]", head)[0]
+
+
+def is_annotation(path: Path) -> bool:
+    line = _first_line(path) if path.is_file() else b""
+    return bool(_AUDACITY_LINE.fullmatch(line) or _RAVEN_HEADER.match(line))
+
+
+def read_annotation(path: Path, named: Named, root: Path | None, locator: Locator) -> Corpus:
+    """One file's stretches. Their recording is the one that a Raven table names, or else the one it is named after."""
+    if _RAVEN_HEADER.match(_first_line(path)):
+        corpus = _read_raven(path, named)
+    else:
+        corpus = corpus_of(_audacity_table(path), {"start": 0, "end": 1, "label": 2}, {})
+
+    own_name = path.stem if locator.files_at(path.with_suffix("")) else _ENDING.sub("", path.stem) or path.stem
+    corpus.clips = [replace(clip, id=own_name) if clip.id == clip.origin else clip for clip in corpus.clips]
+    found = {name: _recordings(name, path.parent, root, locator) for name in {clip.id for clip in corpus.clips}}
+    if missing := [name for name, paths in found.items() if not paths]:
+        problem = f"{path.name} annotates {missing[0]}, but no recording of that name is in {root or path.parent}"
+        return replace(corpus, clips=[], problems=[*corpus.problems, problem])
+    corpus = with_paths(corpus, found, path.parent)
+    corpus.clips = [replace(clip, id=found[clip.id][0].name) for clip in corpus.clips]
+    return checked_against_files(corpus)
+
+
+def _recordings(name: str, folder: Path, root: Path | None, locator: Locator) -> list[Path]:
+    """A recording beside the table comes first, since the folder may have been copied from where the table says."""
+    beside = locator.files_at(folder / name.rpartition("/")[2])
+    return beside or locator.locate([name], folder, root)[name]
+
+
+def _audacity_table(path: Path) -> Table:
+    rows = []
+    for number, line in enumerate(read_lines(path), 1):
+        if line.strip() and not line.startswith("\\"):  # Such a line holds the frequencies of the label above it.
+            cells = [cell.strip() for cell in line.split("\t", 2)]
+            rows.append((number, cells + [""] * (3 - len(cells))))
+    return Table(path.name, ["start", "end", "label"], rows)
+
+
+def _read_raven(path: Path, named: Named) -> Corpus:
+    table = read_with_columns(path, named, ("start", "end", "label"))
+    measurements = [number for number, column in enumerate(table.columns) if _RAVEN_COLUMN.fullmatch(column)]
+    corpus = corpus_of(table, find_roles(table, named), named, measurements)
+    if "file_offset_(s)" not in table.columns:
+        return corpus
+    # In a table of several recordings, begin and end are counted through all of them.
+    offsets = {line: seconds(cells[table.columns.index("file_offset_(s)")]) for line, cells in table.rows}
+    for number, clip in enumerate(corpus.clips):
+        offset = offsets.get(clip.line or 0)
+        if clip.stretch and offset is not None:
+            end = round(offset + clip.stretch.end - clip.stretch.start, 6)
+            corpus.clips[number] = replace(clip, stretch=Stretch(offset, end))
+    return corpus

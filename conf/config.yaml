@@ -38,10 +38,10 @@ splits:
   leave_out: null  # A group whose values each become the test set in turn
   seed: 0
 
-hydra:  # A run makes its own folder and log.
+hydra:  # A run makes its own log. "." leaves the choice of a folder to output_dir.
   output_subdir: null
   run:
     dir: .
   sweep:
-    dir: ${output_dir}/.hydra
+    dir: .
     subdir: .

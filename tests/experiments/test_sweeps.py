@@ -1,17 +1,33 @@
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
-import hydra
 import numpy as np
 import pytest
-from support import cli, make_embeddings, new_process, quick_settings, read_rows, train
+import yaml
+from support import Outcome, cli, make_embeddings, quick_settings, read_rows, refusal
 
 from sceneviews.experiments import sweep
+from sceneviews.experiments.sweep_summary import JobResult, best_of, ranked, tabulate
+
+PLAIN = ("views=none", "model=none", "classifier=knn")
 
 
 def run_sweep(source, *settings, runner=cli):
     return runner("train", "-m", *quick_settings(source, *settings), "output_dir=sweep")
+
+
+def installed_command(*arguments):
+    """Unlike `python -m`, this does not start with the working folder on the import path."""
+    command = [sys.executable, "-P", "-m", "sceneviews", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def table():
+    return read_rows(Path("sweep/sweep.csv"))
 
 
 def jobs():
@@ -23,6 +39,7 @@ def test_a_sweep_extracts_once_averages_seeds_and_skips_finished_jobs(manifest):
         "views.foreground_components=0,1",
         "views.background_components=0,2",
         "seed=0,1",
+        "views=fgbg",
         "model=none",
         "cache_dir=cache",
     )
@@ -51,84 +68,101 @@ def test_two_failed_jobs_do_not_stop_the_others():
     assert "Failed jobs" in Path("sweep/report.html").read_text()
 
 
+def finished_job(number, value, validation, test):
+    scores = {"validation_accuracy": validation, "accuracy": test}
+    return JobResult({"k": value, "seed": str(number)}, f"folder{number}", scores)
+
+
 def test_the_best_setting_is_the_best_on_validation_data():
     scores = [("a", 0.5, 0.9), ("a", 0.7, 0.9), ("b", 0.6, 0.1), ("b", 0.7, 0.3)]
-    records = [
-        {
-            "settings": {"k": name, "seed": str(n)},
-            "folder": "",
-            "metrics": {"validation_accuracy": held, "accuracy": test, "baseline_accuracy": 0},
-        }
-        for n, (name, held, test) in enumerate(scores)
-    ]
-    keys, rows = sweep.tabulate(records)
-    best = sweep.best_of(rows)
-    assert keys == ["k"] and best["values"] == ("b",)
-    assert (best["accuracy"], best["accuracy_std"]) == pytest.approx((0.2, np.sqrt(0.02)))
+    keys, settings = tabulate([finished_job(number, *row) for number, row in enumerate(scores)])
+    (best,) = best_of(settings)
+    assert keys == ["k"] and best.values == ("b",) and ranked(settings)[0] is best
+    assert (best.mean("accuracy"), best.deviation("accuracy")) == pytest.approx((0.2, np.sqrt(0.02)))
+
+
+def test_means_that_differ_only_by_rounding_tie():
+    scores = [("a", 0.1, 0), ("a", 0.2, 0), ("b", 0.15, 0), ("b", 0.15, 0)]
+    assert len(best_of(tabulate([finished_job(number, *row) for number, row in enumerate(scores)])[1])) == 2
+
+
+def test_a_sweep_says_when_settings_tie_and_prints_no_test_score():
+    outcome = run_sweep(make_embeddings(width=200), *PLAIN, "classifier.k=3,5")
+    assert "2 settings tie" in outcome.out and "It ties with classifier.k=5" in outcome.out
+    assert "Validation (%)" in outcome.out and "test" not in outcome.out.partition("Best by")[0].lower()
+    assert [row["best"] for row in table()] == ["True", "False"]
+    assert [row["tied_for_best"] for row in table()] == ["True", "True"]
+
+
+def test_a_mistyped_sweep_changes_nothing_of_a_finished_one():
+    path = make_embeddings()
+    run_sweep(path, *PLAIN, "classifier.k=1,3")
+    before = {file: file.read_bytes() for file in Path("sweep").rglob("*") if file.is_file()}
+    for mistake, message in [
+        ("classifier.kk=1,3", "Did you mean classifier.k?"),
+        ("classifier.k=x,y", "2 jobs failed"),
+    ]:
+        outcome = run_sweep(path, *PLAIN, mistake)
+        assert outcome.status == 1 and message in outcome.err
+        assert {file: file.read_bytes() for file in before} == before
+    assert "2 of 2 jobs finished" in cli("report", "sweep").out
+
+
+def test_two_sweeps_in_one_folder_keep_their_own_rows():
+    path = make_embeddings()
+    run_sweep(path, *PLAIN, "classifier.k=1,3")
+    first = table()
+    with sweep.begin(Path("sweep").absolute(), []) as abandoned:
+        assert "in use by another sweep" in run_sweep(path, *PLAIN, "classifier.k=3,5").err
+    assert run_sweep(path, *PLAIN, "classifier.k=3,5").err.count("already finished") == 1
+    # A cluster's job may outlive the command that submitted it.
+    sweep.Job(Path("sweep"), abandoned, 0, {"classifier.k": "9"}, []).record(error="late")
+    assert "2 of 2 jobs finished" in cli("report", "sweep").out
+    assert [row["classifier.k"] for row in table()] == ["3", "5"]
+    assert read_rows(Path("sweep/.jobs/1/sweep.csv")) == first
+
+
+def test_a_sweep_of_a_newer_format_is_refused():
+    with sweep.begin(Path("sweep"), []) as records:
+        (records / "sweep.json").write_text('{"format": 99}')
+    assert "upgrade sceneviews" in refusal("report", "sweep")
+
+
+def test_hydras_own_folders_hold_the_sweep_and_its_jobs():
+    settings = quick_settings(Path(make_embeddings()).name, *PLAIN, "classifier.k=1,3")
+    layout = ["hydra.sweep.dir=my sweep", "hydra.sweep.subdir=job${hydra.job.num}", "hydra.job.chdir=true"]
+    assert cli("train", *settings, *layout, "hydra.mode=MULTIRUN").status == 0
+    assert [row["folder"] for row in read_rows(Path("my sweep/sweep.csv"))] == ["job0", "job1"]
+    assert Path("my sweep/job1/model/model.json").exists() and not Path("outputs").exists()
+    other = cli("train", "-m", *settings, "classifier.k=1,5", *layout)
+    assert other.err.count("already finished") == 1 and "job1 holds an earlier run's results" in other.err
+    assert "set only one" in refusal("train", "-m", *settings, *layout, "output_dir=elsewhere")
+
+
+@pytest.mark.parametrize("sweeper", ["search", "optuna"])
+def test_a_search_maximises_the_validation_score_and_outlives_failed_trials(sweeper):
+    search = [f"hydra/sweeper={sweeper}", "hydra.sweeper.n_trials=8", "hydra.sweeper.sampler.seed=0"]
+    outcome = run_sweep(make_embeddings(width=4), *PLAIN, *search, "classifier.k=0,1,9")
+    failed = outcome.err.count(") failed:")
+    assert failed and f"{8 - failed} of 8 jobs finished" in outcome.out and "float-castable" not in outcome.err
+    scores = [float(row["validation_accuracy"]) for row in table()]
+    found = yaml.safe_load(Path("sweep/.jobs/1/optimization_results.yaml").read_text())
+    assert found["best_value"] == max(scores) > min(scores) and [row["runs"] for row in table()] == ["1", "1"]
+
+
+def test_a_search_whose_trials_all_fail_says_so():
+    search = ["hydra/sweeper=search", "hydra.sweeper.n_trials=2", "classifier.k=interval(0.1,0.9)"]
+    outcome = run_sweep(make_embeddings(), *PLAIN, *search)
+    assert outcome.status == 1 and "error: 2 jobs failed" in outcome.err and "Traceback" not in outcome.err
 
 
 @pytest.mark.parametrize(
     "launcher", [["hydra/launcher=parallel"], ["hydra/launcher=submitit_local", "hydra.launcher.timeout_min=5"]]
 )
 def test_launchers_run_jobs_side_by_side_without_repeating_extraction(manifest, launcher):
-    outcome = run_sweep(
-        manifest, "model=none", "views.foreground_components=0,1", "cache_dir=cache", *launcher, runner=new_process
-    )
+    """The classifier comes from the working folder, which the launcher's processes must look in too."""
+    Path("my_parts.py").write_text("import sceneviews\n\nclass Mine(sceneviews.NaiveBayes):\n    pass\n")
+    settings = ["views=fgbg", "model=none", "views.foreground_components=0,1", "classifier._target_=my_parts.Mine"]
+    outcome = run_sweep(manifest, *settings, "cache_dir=cache", *launcher, runner=installed_command)
     assert outcome.status == 0, outcome.err
     assert len(read_rows(Path("sweep/sweep.csv"))) == 2 and sum(job["extracted"] for job in jobs()) == 45
-
-
-def test_the_slurm_config_follows_the_trainer():
-    with hydra.initialize_config_module("sceneviews.conf", version_base="1.3"):
-        config = hydra.compose("config", ["hydra/launcher=slurm", "trainer.devices=4"], return_hydra_config=True)
-    assert config.hydra.launcher.tasks_per_node == 4 and config.hydra.launcher._target_.endswith("SlurmLauncher")
-
-
-def wandb_records(path):
-    from wandb.proto.wandb_internal_pb2 import Record
-
-    content, place, payload = path.read_bytes(), 7, b""
-    while place + 7 <= len(content):  # LevelDB's log: blocks of 32 KiB, and records with a header of 7 bytes.
-        if (left := -place % 32768 or 32768) < 7:
-            place += left
-            continue
-        length, kind = int.from_bytes(content[place + 4 : place + 6], "little"), content[place + 6]
-        payload += content[place + 7 : place + 7 + length]
-        place += 7 + length
-        if kind in (1, 4):
-            yield Record.FromString(payload)
-            payload = b""
-
-
-def test_each_job_is_one_finished_wandb_run_in_one_group(monkeypatch):
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    for name in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CONFIG_DIR"):
-        monkeypatch.setenv(name, str(Path("wandb-home").absolute()))
-    outcome = run_sweep(
-        make_embeddings(),
-        "model=mcca,kmcca,dmcca",
-        "model.n_components=3",
-        "logger=wandb",
-        "logger.offline=true",
-        runner=new_process,
-    )
-    assert outcome.status == 0, outcome.err
-    files = list(Path("sweep").glob("*/wandb/offline-run-*/*.wandb"))
-    assert len(files) == 3
-    for path in files:
-        records = list(wandb_records(path))
-        logged = {item.key or item.nested_key[0] for record in records for item in record.history.item}
-        assert {record.run.run_group for record in records if record.HasField("run")} == {"sweep"}
-        assert [record.exit.exit_code for record in records if record.HasField("exit")] == [0]
-        assert {"accuracy", "baseline_accuracy", "eigenvalue", "Confusion matrix"} <= logged
-        assert ("final fit/loss" in logged) == ("dmcca" in str(path))
-        assert "model" in {item.key for record in records for item in record.config.update}
-
-
-def test_tensorboard_gets_losses_metrics_and_figures():
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-    outcome = train(make_embeddings(), "logger=tensorboard")
-    events = EventAccumulator(str(outcome.folder / "tensorboard")).Reload()
-    assert events.Scalars("accuracy")[0].value == pytest.approx(outcome.metrics["accuracy"])
-    assert len(events.Scalars("final fit/loss")) == 2 and "Confusion matrix" in events.Tags()["images"]

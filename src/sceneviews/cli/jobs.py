@@ -1,75 +1,99 @@
-"""The commands that take Hydra settings: train, extract and study."""
+"""The commands that Hydra launches: train, with its sweeps, and extract."""
 
-import os
+import shlex
+from collections.abc import Callable
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
 
-from sceneviews.cli import settings
-from sceneviews.cli.arguments import prepared
-from sceneviews.cli.settings import Config
+from sceneviews.cli import console, sweeps
+from sceneviews.cli.settings import Config, Settings
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.files import digest
-from sceneviews.experiments.run_folder import REPORT
+from sceneviews.core.files import readable
+from sceneviews.experiments import run_folder
+
+if TYPE_CHECKING:
+    from sceneviews.experiments.run import FinishedRun
 
 
-def train(arguments: list[str]) -> None:
-    if {"-m", "--multirun"} & set(arguments):
-        _sweep(arguments)
-    else:
-        settings.launch(_run, arguments)
-
-
-def _run(config: Config) -> None:
-    from sceneviews.core import ranks
-    from sceneviews.experiments import run
-    from sceneviews.reporting import run_page
-    from sceneviews.reporting.page import plain_table
-
-    if HydraConfig.get().mode and HydraConfig.get().mode.name == "MULTIRUN":  # type: ignore[union-attr]
-        raise SceneviewsError("start a sweep with -m")
-    folder, metrics = run.run(config, run.start(config))
-    if not ranks.rank():
-        notes = [f"Note: {note}" for note in metrics["notes"]]
-        table = plain_table(run_page.systems_table(metrics))
-        print("", run_page.title(metrics), "", table, "", *notes, f"Report: {folder / REPORT}", sep="\n")
-
-
-def _sweep(arguments: list[str]) -> None:
-    from sceneviews.experiments import sweep
-
-    swept = settings.swept_keys(prepared(arguments))
-    given = [text.partition("=")[2] for text in arguments if text.startswith("output_dir=")]
-    defining = sorted(text for text in arguments if not text.lstrip("+").startswith(("-", "hydra", "overwrite")))
-    folder = Path(given[-1].strip("'\"") if given else f"outputs/sweep-{digest(defining)[:8]}").expanduser().absolute()
-    sweep.begin(folder)
-    settings.launch(partial(_job, swept), [*arguments, f"output_dir={folder}"])
-    text, failures = sweep.summarise(folder)
-    print(f"\n{text}")
-    if failures:
-        raise SceneviewsError(f"{failures} jobs failed; the sweep's report gives their causes")
-
-
-def _job(swept: list[str], config: Config) -> None:
-    from sceneviews.experiments import sweep
-
-    if config["trainer"]["devices"] != 1 and "SLURM_JOB_ID" not in os.environ:
-        raise SceneviewsError(
-            "outside SLURM, a sweep's jobs use one device each; run them side by side with hydra/launcher=joblib"
-        )
-    job = HydraConfig.get()
-    typed = dict(text.lstrip("+").partition("=")[::2] for text in job.overrides.task)
-    sweep.run_job(config, job.job.num, typed, swept)
+def train(arguments: list[str], show_test: bool = False) -> None:
+    """One run or a sweep. With `show_test`, a sweep prints its test scores too, as a study does."""
+    settings = Settings.parse(arguments)
+    with settings.session():
+        if settings.cfg or settings.info:
+            _show(settings)
+            return
+        shared = settings.load(settings.overrides, RunMode.MULTIRUN)
+        if settings.multirun or shared.hydra.mode == RunMode.MULTIRUN:
+            sweeps.launch(settings, shared, show_test)
+        else:
+            _launch(settings, _train)
 
 
 def extract(arguments: list[str]) -> None:
-    settings.launch(_extract, arguments)
+    settings = Settings.parse(arguments)
+    with settings.session():
+        if settings.cfg or settings.info:
+            _show(settings)
+        elif settings.multirun:
+            overrides = ["hydra.sweep.dir=outputs/extract", *settings.overrides, "hydra.mode=MULTIRUN"]
+            settings.hydra().multirun(settings.config_name, partial(_enter, settings, _extract), overrides)
+        else:
+            _launch(settings, _extract)
+
+
+def _show(settings: Settings) -> None:
+    if settings.cfg:
+        name, overrides = settings.config_name, settings.overrides
+        settings.hydra().show_cfg(name, overrides, settings.cfg, settings.package, settings.resolve)
+    else:
+        settings.hydra().show_info(str(settings.info), settings.config_name, settings.overrides)
+
+
+def _launch(settings: Settings, task: Callable[[Config], float | None]) -> None:
+    settings.hydra().run(settings.config_name, partial(_enter, settings, task), settings.overrides)
+
+
+def _enter(settings: Settings, task: Callable[[Config], float | None], config: DictConfig) -> float | None:
+    """Errors are reported here, before Hydra adds lines of its own. Paths are relative to where the user is."""
+    with console.speaking(), console.plain_errors(), settings.explained(), chdir(HydraConfig.get().runtime.cwd):
+        return task(settings.plain(config))
+
+
+def _train(config: Config) -> float | None:
+    from sceneviews.core import ranks
+    from sceneviews.experiments import run
+
+    finished = run.run(config, run.start(config), fit_in_folder=bool(HydraConfig.get().job.chdir))
+    if ranks.rank() == 0:
+        print(f"\n{readable(_closing_text(finished))}")
+    return finished.metrics.validation_accuracy
+
+
+def _closing_text(finished: "FinishedRun") -> str:
+    from sceneviews.reporting.run_page import terminal_summary
+
+    metrics, folder = finished.metrics, finished.folder
+    shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    legend = "Accuracy is measured on test clips that training never saw. Macro gives every class the same weight."
+    if metrics.has_baseline:
+        legend += "\nThe baseline is the same kind of classifier on the plain embeddings, without views."
+    places = [
+        f"The model is saved in {shown / run_folder.MODEL}. To label new data with it, run:",
+        f"  sceneviews predict {shlex.quote(str(shown))} FILE_OR_FOLDER",
+        f"Report: {folder / run_folder.REPORT}",
+    ]
+    return "\n\n".join([terminal_summary(metrics), legend, "\n".join(places)])
 
 
 def _extract(config: Config) -> None:
     from sceneviews.core import ranks
-    from sceneviews.experiments import preparation
+    from sceneviews.experiments import preparation, run
     from sceneviews.experiments.recipe import Recipe
     from sceneviews.experiments.tracking import Tracking
 
@@ -77,8 +101,9 @@ def _extract(config: Config) -> None:
     if plan.corpus.vectors:
         raise SceneviewsError(f"{plan.corpus.name} has no audio, so there is nothing to extract")
     Tracking(config).launch()
+    run.announce(plan.corpus, config["device"])
     plan = preparation.extract(plan, training=False)
-    if not ranks.rank():
+    if ranks.rank() == 0:
         for name, cause in plan.skipped.items():
-            print(f"Skipped {name}: {cause}")
-        print(f"The features of {len(plan.contents):,} clips are in {plan.recipe.cache_dir}")
+            print(readable(f"Skipped {name}: {cause}"))
+        print(readable(f"The features of {len(plan.contents):,} clips are in {plan.recipe.cache_dir}"))

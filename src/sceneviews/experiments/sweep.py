@@ -1,178 +1,164 @@
-"""A sweep's jobs, which may run in any process, and its table, CSV and page."""
+"""A sweep's folder and its jobs, which may run in any process.
+
+Each sweep that is started in a folder keeps a record of each of its jobs in `.jobs/<number>/`, so that no two sweeps
+share rows. The runs themselves are shared: a job whose run is already in the folder is not repeated.
+"""
 
 import logging
+import os
+import shutil
 import traceback
-from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
+from filelock import FileLock, Timeout
 
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.files import atomic, read_json, write_json, write_text
-from sceneviews.core.tables import csv_text
-from sceneviews.evaluation.metrics import spread
-from sceneviews.experiments import run_folder
-from sceneviews.reporting.page import Page, Section, percent, plain_table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from sceneviews.core.files import read_json, write_json
+from sceneviews.evaluation.records import RunMetrics
+from sceneviews.experiments import run_folder, sweep_summary
+from sceneviews.experiments.run_key import run_key
+from sceneviews.experiments.sweep_summary import JobResult, Summary
 
 log = logging.getLogger(__name__)
-Record = dict[str, Any]
 _JOBS = ".jobs"
-_SCORES = {"validation_accuracy": "Validation", "accuracy": "Test", "baseline_accuracy": "Baseline, test"}
+_ABOUT = "sweep.json"
 
 
-def begin(folder: Path) -> None:
-    """The summary covers one command's jobs. Finished runs stay, and are found again by their settings and data."""
-    if not (folder / _JOBS).exists() and any(
-        (folder / name).exists() for name in (run_folder.REPORT, run_folder.METRICS, "sweep.csv")
-    ):
-        raise SceneviewsError(f"{folder} holds results that are not a sweep's; choose another output_dir")
-    for record in folder.glob(f"{_JOBS}/*.json"):
-        record.unlink()
-    (folder / _JOBS).mkdir(parents=True, exist_ok=True)
+@dataclass(frozen=True)
+class Job:
+    sweep: Path
+    """The sweep's folder."""
+    records: Path
+    """Where this sweep's jobs say how they ended."""
+    number: int
+    settings: dict[str, str]
+    """As they were typed."""
+    swept: list[str]
+    """The keys of the settings that differ between jobs."""
+    folder: Path | None = None
+    """The job's folder, if the user chose it."""
+    fit_in_folder: bool = False
+    keeps_record: bool = True
+    """False on all ranks but the first."""
 
+    @property
+    def label(self) -> str:
+        return " ".join(f"{key}={self.settings[key]}" for key in self.swept if key in self.settings)
 
-def run_job(config: Record, number: int, settings: dict[str, str], swept: list[str]) -> None:
-    """Run one job unless it is finished, and leave a record of how it ended. No failure escapes."""
-    from sceneviews.experiments import run
+    @property
+    def name(self) -> str:
+        return f"Job {self.number + 1} ({self.label})" if self.label else f"Job {self.number + 1}"
 
-    folder = Path(config["output_dir"])
-    label = " ".join(f"{key}={settings[key]}" for key in swept if key in settings)
-    path, record = (
-        folder / _JOBS / f"{number:06}.json",
-        {"settings": settings, "error": "it was stopped before it finished"},
-    )
-    write_json(path, record)
-    try:
-        plan = run.start(config)
-        key = run.run_key(config, plan)
-        place = next(folder.glob(f"*-{key}"), folder / f"{run_folder.slug(label.replace(' ', ',')) or 'run'}-{key}")
-        if (place / run_folder.METRICS).exists() and not config["overwrite"]:
-            log.info("Job %d (%s) is already finished.", number + 1, label)
-        else:
-            log.info("Job %d: %s", number + 1, label)
-            run.run(config | {"output_dir": str(place)}, plan, folder.name)
-        record = {"settings": settings, "folder": place.name}
-    except Exception as error:
-        record["error"] = str(error) if isinstance(error, SceneviewsError | OSError) else traceback.format_exc()
-        log.error("Job %d (%s) failed: %s", number + 1, label, record["error"])
-    write_json(path, record)
+    def record(self, **outcome: str) -> None:
+        if self.keeps_record:
+            write_json(self.records / f"{self.number:06}.json", {"settings": self.settings, **outcome})
 
 
 def is_sweep(folder: Path) -> bool:
     return (folder / _JOBS).is_dir()
 
 
-def tabulate(jobs: list[Record]) -> tuple[list[str], list[Record]]:
-    """The keys that vary, and for each of their settings the mean and spread over seeds of every score."""
-    names = dict.fromkeys(key for job in jobs for key in job["settings"] if key != "seed")
-    keys = [key for key in names if len({job["settings"].get(key) for job in jobs}) > 1]
-    alike = defaultdict(list)
-    for job in jobs:
-        if "metrics" in job:
-            alike[tuple(job["settings"].get(key, "") for key in keys)].append(job)
-    rows = []
-    for values, members in alike.items():
-        row: Record = {"values": values, "runs": len(members), "folder": members[0]["folder"]}
-        for score in _SCORES:
-            known = [job["metrics"][score] for job in members if job["metrics"][score] is not None]
-            row |= {score: float(np.mean(known)) if known else None, f"{score}_std": spread(known)}
-        rows.append(row)
-    return keys, rows
-
-
-def best_of(rows: list[Record]) -> Record | None:
-    """By validation accuracy alone. The first wins a tie."""
-    return max(
-        (row for row in rows if row["validation_accuracy"] is not None),
-        key=lambda row: row["validation_accuracy"],
-        default=None,
-    )
-
-
-def summarise(folder: Path) -> tuple[str, int]:
-    """Write the sweep's CSV, plot and page. Returns the text for a terminal and the number of failed jobs."""
-    from sceneviews.reporting.figures import render
-
-    jobs = [read_json(path) for path in sorted((folder / _JOBS).glob("*.json"))]
-    for job in jobs:
-        if "folder" in job:
-            job["metrics"] = read_json(folder / job["folder"] / run_folder.METRICS)
-    keys, rows = tabulate(jobs)
-    best, finished = best_of(rows), [job["metrics"] for job in jobs if "metrics" in job]
-    varied = [*keys, *["seed"] * (len({job["settings"].get("seed") for job in jobs}) > 1)]
-    failures = [
-        [" ".join(f"{key}={job['settings'].get(key)}" for key in varied), job["error"]]
-        for job in jobs
-        if "error" in job
-    ]
-    lines = [f"{len(finished)} of {len(jobs)} jobs finished."]
-    for tag in ("synthetic", "adapted"):
-        if tagged := sum(metrics[tag] for metrics in finished):
-            lines.append(f"{'These' if tagged == len(finished) else 'Some of these'} results are {tag}.")
-    tiles = []
-    if best and keys:
-        setting = " ".join(f"{key}={value}" for key, value in zip(keys, best["values"], strict=True))
-        lines.append(f"Best by validation score: {setting}, in {best['folder']}")
-        tiles = [(f"{name}", f"{100 * best[score]:.1f}%", "of the best setting") for score, name in _SCORES.items()]
-
-    table = [[*keys, "Runs", *(f"{name} (%)" for name in _SCORES.values()), ""]]
-    for row in rows:
-        scores = [percent(row[score], row[f"{score}_std"]) for score in _SCORES]
-        table.append([*row["values"], row["runs"], *scores, "best" * (row is best and bool(keys))])
-    fields = ["runs", *(name for score in _SCORES for name in (score, f"{score}_std")), "folder"]
-    cells = [[*row["values"], *(row[name] for name in fields), row is best] for row in rows]
-    write_text(folder / "sweep.csv", csv_text([*keys, *fields, "best"], cells))
-    guide = "Choose by the validation score. The highest test score is optimistic, since looking at it is a choice too."
-    sections = [Section(title, guide, figure) for title, figure in _plots(keys, rows).items()]
-    if sections and sections[0].figure:
-        with atomic(folder / "sweep.png") as temporary:
-            temporary.write_bytes(render(sections[0].figure, "png"))
-    sections.append(
-        Section(
-            "All settings", "Means over the runs of a setting, with the standard deviation over seeds.", table=table
-        )
-    )
-    if failures:
-        sections.append(
-            Section("Failed jobs", "Running the sweep again retries only these.", table=[["Job", "Cause"], *failures])
-        )
-    names = ", ".join(dict.fromkeys(metrics["dataset"] for metrics in finished))
-    Page(f"Sweep on {names or 'no finished job'}", " ".join(lines), sections, tiles=tiles).write(
-        folder / run_folder.REPORT
-    )
-    return "\n".join([plain_table(table), "", *lines, f"Sweep report: {folder / run_folder.REPORT}"]), len(failures)
-
-
-def _plots(keys: list[str], rows: list[Record]) -> "dict[str, Figure]":
-    from sceneviews.reporting import figures
-
-    def column(score: str) -> np.ndarray:
-        return np.array([row[score] for row in rows], float)
-
-    if not rows:
-        return {}
-    if len(keys) == 2:
-        sides = [list(dict.fromkeys(row["values"][side] for row in rows)) for side in (0, 1)]
-        places = tuple([sides[side].index(row["values"][side]) for row in rows] for side in (0, 1))
-        maps = {}
-        for score in ("validation_accuracy", "accuracy"):
-            grid, name = np.full((len(sides[0]), len(sides[1])), np.nan), f"{_SCORES[score]} accuracy"
-            grid[places] = 100 * column(score)
-            maps[name] = figures.heat_map(grid, sides[0], sides[1], (keys[0], keys[1], f"{name} (%)"), 1)
-        return maps
+@contextmanager
+def begin(folder: Path, arguments: list[str]) -> Iterator[Path]:
+    """Hold a sweep's folder, and yield a new folder for the records of its jobs. Nothing is deleted."""
+    if not is_sweep(folder) and any((folder / name).exists() for name in (*sweep_summary.FILES, run_folder.METRICS)):
+        raise SceneviewsError(f"{folder} holds results that are not a sweep's; choose another output_dir")
+    lock = FileLock(folder / _JOBS / "lock")
     try:
-        steps = [float(value) for row in rows for value in row["values"]]
-    except ValueError:
-        steps = []
-    if len(keys) == 1 and steps:
-        order = np.argsort(steps)
-        series = {name: 100 * column(score)[order] for score, name in _SCORES.items()}
-        spreads = {name: 100 * np.nan_to_num(column(f"{score}_std"))[order] for score, name in _SCORES.items()}
-        return {"Accuracy": figures.curves(sorted(steps), {"Accuracy (%)": series}, keys[0], spreads)}
-    names = [", ".join(row["values"]) or "all runs" for row in rows]
-    series = {name: np.nan_to_num(column(score)) for score, name in _SCORES.items()}
-    return {"Accuracy": figures.bars(names, series, "Accuracy (%)", ", ".join(keys))}
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise SceneviewsError(f"{folder} is in use by another sweep; choose another output_dir") from None
+    try:
+        shown = _shown_records(folder)
+        for name in sweep_summary.FILES:
+            if (folder / name).exists() and not (shown / name).exists():
+                shutil.copyfile(folder / name, shown / name)
+        records = folder / _JOBS / str(max(_sweep_numbers(folder), default=0) + 1)
+        write_json(records / _ABOUT, {"format": run_folder.FORMAT, "arguments": arguments})
+        yield records
+    finally:
+        lock.release()
+
+
+def run_job(job: Job, load_config: Callable[[], dict[str, Any]]) -> float | None:
+    """Run one job unless it is finished, and record how it ended. Returns its validation accuracy, if any."""
+    job.record(error="it has not finished: it was stopped, or is still running")
+    try:
+        folder = _find_or_run(job, load_config())
+        score: float | None = run_folder.read_metrics(folder)["validation_accuracy"]
+    except Exception as error:  # One job's failure, whatever it is, must not end the others.
+        cause = str(error) if isinstance(error, SceneviewsError | OSError) else traceback.format_exc()
+        log.error("%s failed: %s", job.name, cause)
+        job.record(error=cause)
+        return None
+    job.record(folder=os.path.relpath(folder, job.sweep))
+    return score
+
+
+def _find_or_run(job: Job, config: dict[str, Any]) -> Path:
+    from sceneviews.core import ranks
+    from sceneviews.experiments import run
+
+    plan = run.start(config)
+    key = run_key(config, plan)
+    # A search may try one setting twice at once. The second job then waits, and finds the run finished.
+    with FileLock(job.records / f"{key}.lock") if job.keeps_record else nullcontext():
+        name = run_folder.slug(job.label.replace(" ", ",")) or "run"
+        folder = job.folder or next(job.sweep.glob(f"*-{key}"), job.sweep / f"{name}-{key}")
+        finished = run_folder.is_finished(folder) and run_folder.read_contents(folder).key == key
+        folder, finished = ranks.gather((folder, finished))[0]
+        if finished and not config["overwrite"]:
+            log.info("%s is already finished.", job.name)
+        else:
+            log.info("\n%s starts.", job.name)
+            run.run(config | {"output_dir": str(folder)}, plan, job.sweep.name, job.fit_in_folder)
+    return folder
+
+
+def summarise(folder: Path, records: Path | None = None, show_test: bool = False) -> Summary:
+    """Write the table, plot and page of one sweep in a folder: by default, the latest that finished a job.
+
+    A sweep that finished no job leaves an earlier sweep's summary in place, and writes its own beside its records.
+    """
+    shown = _shown_records(folder)
+    records = records or shown
+    jobs = [_job_result(folder, record) for record in _read_records(folder, records)]
+    return sweep_summary.write(jobs, folder if records == shown else records, show_test)
+
+
+def _sweep_numbers(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in (folder / _JOBS).iterdir() if path.name.isdecimal())
+
+
+def _shown_records(folder: Path) -> Path:
+    """The records that the folder's summary is of. Release 0.1.0 kept one sweep's, directly in `.jobs`."""
+    sweeps = [folder / _JOBS, *(folder / _JOBS / str(number) for number in _sweep_numbers(folder))]
+    for records in reversed(sweeps):
+        if any("folder" in record for record in _read_records(folder, records)):
+            return records
+    return sweeps[-1]
+
+
+def _read_records(folder: Path, records: Path) -> list[dict[str, Any]]:
+    try:
+        found = read_json(records / _ABOUT)["format"] if (records / _ABOUT).exists() else 0
+        run_folder.check_format(folder, found)
+        return [dict(read_json(path)) for path in sorted(records.glob("[0-9]*.json"))]
+    except SceneviewsError:
+        raise
+    except (ValueError, KeyError, TypeError):
+        raise SceneviewsError(f"the sweep's records in {records} are damaged; delete that folder") from None
+
+
+def _job_result(folder: Path, record: dict[str, Any]) -> JobResult:
+    if "folder" not in record:
+        return JobResult(record["settings"], error=record["error"])
+    try:
+        metrics = RunMetrics.from_json(run_folder.read_metrics(folder / record["folder"]))
+    except ValueError as error:
+        return JobResult(record["settings"], error=str(error))
+    return JobResult(record["settings"], record["folder"], metrics)

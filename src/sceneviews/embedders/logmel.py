@@ -13,6 +13,7 @@ from sceneviews.embedders.pooling import pool_over_time
 
 _N_FFT, _HOP = 1024, 320
 _LAGS = (1, 4, 16)
+_QUANTILES = (0.1, 0.5, 0.9, 1)
 _CEPSTRA, _WIDE_BANDS = 20, 12
 _SPANS = (3, 9, 27, 81)
 
@@ -79,7 +80,8 @@ def _log(power: torch.Tensor) -> torch.Tensor:
 def _statistics(levels: torch.Tensor) -> torch.Tensor:
     """(clips, band, time) to (clips, 9 * band)."""
     ordered = levels.sort(-1).values
-    low, *upper = (ordered[..., round(share * (levels.shape[-1] - 1))] for share in (0.1, 0.5, 0.9, 1))
+    shares = torch.tensor(_QUANTILES, dtype=torch.float64, device=levels.device)
+    low, *upper = ordered.index_select(-1, (shares * (levels.shape[-1] - 1)).round().long()).unbind(-1)
     changes = [levels[..., lag:] - levels[..., :-lag] for lag in _LAGS]
     spectral = [levels.mean(-1), levels.std(-1), *(level - low for level in upper)]
     temporal = [*(change.abs().mean(-1) for change in changes), changes[1].amax(-1)]

@@ -4,46 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-import transformers
+from small_models import RATE, saved
 from support import Trap, relative_error, scene, train
 
 import sceneviews
 from sceneviews import SceneviewsError
-
-RATE = 16_000
-
-
-def small_model(kind):
-    """With random weights, and a window of 1 s or, for CLAP, 2 s."""
-    torch.manual_seed(0)
-    if kind == "ast":
-        sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
-        config = transformers.ASTConfig(**sizes, max_length=98, num_mel_bins=32)
-        return transformers.ASTForAudioClassification(config), transformers.ASTFeatureExtractor(
-            num_mel_bins=32, max_length=98
-        )
-    if kind == "whisper":
-        sizes = {"d_model": 16, "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16}
-        config = transformers.WhisperConfig(
-            **sizes, encoder_attention_heads=2, decoder_attention_heads=2, max_source_positions=50
-        )
-        return transformers.WhisperForConditionalGeneration(config), transformers.WhisperFeatureExtractor(
-            chunk_length=1
-        )
-    audio = {"hidden_size": 16, "patch_embeds_hidden_size": 8, "depths": [1, 1], "num_attention_heads": [1, 2]}
-    text = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8, "vocab_size": 9}
-    config = transformers.ClapConfig(
-        text_config=text, audio_config=audio | {"spec_size": 64, "num_mel_bins": 16, "window_size": 4}
-    )
-    extractor = transformers.ClapFeatureExtractor(16, RATE, 160, 2, frequency_max=8_000, truncation="rand_trunc")
-    return transformers.ClapModel(config), extractor
-
-
-def saved(kind):
-    parts = small_model(kind)
-    for part in parts:
-        part.save_pretrained(kind)
-    return parts[0].eval(), parts[1]
 
 
 def embed(kind, clip, **settings):
@@ -53,7 +18,7 @@ def embed(kind, clip, **settings):
 @pytest.mark.parametrize("kind", ["ast", "whisper", "clap"])
 def test_a_long_clip_is_the_mean_of_its_windows(kind):
     saved(kind)
-    windows = np.stack([scene(pitch, 0, 1.9 if kind == "clap" else 0.9, RATE) for pitch in (300, 1000, 4000)])
+    windows = np.stack([scene(pitch, 0, 2 if kind == "clap" else 0.9, RATE) for pitch in (300, 1000, 4000)])
     each = embed(kind, windows)
     assert relative_error(embed(kind, windows.ravel()), each.mean(0)) < 1e-5 < relative_error(each[0], each[2])
     assert embed(kind, windows[0, :160]).isfinite().all()
@@ -106,3 +71,31 @@ def test_two_embedders_as_views(manifest):
     assert {"view logmel", "view hub"} <= outcome.metrics["systems"].keys()
     first = outcome.predictions[0]
     assert sceneviews.load(outcome.folder).predict(manifest.parent / first["filename"])[0].label == first["label"]
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("kind", ["clap", "fused_clap"])
+def test_each_layer_of_clap_equals_transformers(kind):
+    (model, extractor), clip = saved(kind), scene(500, 0, 0.7, RATE)
+    inputs = extractor(clip, sampling_rate=RATE, padding="repeat", return_tensors="pt").input_features
+    outputs = model.audio_model(inputs, is_longer=torch.tensor([[False]]), output_hidden_states=True)
+    for layer, expected in enumerate([*outputs.hidden_states[:2], outputs.last_hidden_state]):
+        assert relative_error(embed(kind, clip, layer=layer), expected[0].mean((1, 2))) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("kind", "layers"), [("ast", "layer1 layer2"), ("whisper", "layer1"), ("clap", "stage1 stage2")]
+)
+def test_layers_come_with_the_embedding_and_stay_on_the_device(kind, layers):
+    saved(kind)
+    embedder, clips = sceneviews.Hub(kind, precision="float32"), torch.from_numpy(scene(500, 0, 2.5, RATE))[None]
+    layout, rows = embedder.layout(), embedder.embed_layers(clips, RATE)
+    assert list(layout) == ["embedding", *layers.split()] and rows.shape == (1, sum(layout.values()))
+    assert torch.equal(rows[:, : layout["embedding"]], embedder(clips, RATE))
+    assert embedder.clone(device="meta").embed_layers(clips.to("meta"), RATE).is_meta
+
+
+def test_only_clap_has_a_new_cache_key():
+    for kind, added in (("ast", set()), ("whisper", set()), ("clap", {"windows"})):
+        saved(kind)
+        assert sceneviews.Hub(kind).identity().keys() == {"kind", "weights", "layer", "precision"} | added

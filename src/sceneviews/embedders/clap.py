@@ -12,11 +12,11 @@ from torch.nn import functional
 
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import digest, file_digest, read_json
-from sceneviews.core.hardware import Precision
+from sceneviews.core.hardware import Precision, float32_precision
 from sceneviews.embedders.base import EMBEDDING, Embedder
 from sceneviews.embedders.htsat import Htsat, Linear, Weights
 from sceneviews.embedders.pretrained import import_transformers, load_pretrained, unusable
-from sceneviews.embedders.windows import full_windows, weighted_mean
+from sceneviews.embedders.windows import Blocks, mean_over_windows
 
 REPOSITORY, REVISION = "laion/clap-htsat-fused", "365dea6ef167def6676140ed93bbc43f84dabb28"
 _WEIGHTS, _CONFIG, _PREPROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
@@ -73,6 +73,7 @@ class Clap(Embedder):
             return Network(htsat, weights.under("audio_projection"))
 
     @torch.no_grad()
+    @float32_precision()
     def embed_texts(self, texts: Sequence[str]) -> torch.Tensor:
         """One unit vector for each text, (texts, 512), on the CPU."""
         if isinstance(texts, str) or len(texts) == 0:
@@ -120,18 +121,18 @@ class Network(nn.Module):
         )
 
     def forward(self, clips: torch.Tensor) -> torch.Tensor:
-        outputs, weights = self._stages(clips)
-        return weighted_mean(self._embedding(outputs[-1]), weights)
+        return mean_over_windows(self._embedding, clips, self.encoder.front_end.window)[EMBEDDING]
 
-    def layers(self, clips: torch.Tensor) -> dict[str, torch.Tensor]:
-        outputs, weights = self._stages(clips)
-        blocks = {EMBEDDING: self._embedding(outputs[-1]), **self.encoder.pooled_stages(outputs)}
-        return {name: weighted_mean(rows, weights) for name, rows in blocks.items()}
+    def layers(self, clips: torch.Tensor) -> Blocks:
+        return mean_over_windows(self._embedding_and_stages, clips, self.encoder.front_end.window)
 
-    def _stages(self, clips: torch.Tensor) -> tuple[list[torch.Tensor], torch.Tensor]:
-        windows, weights = full_windows(clips, self.encoder.front_end.window)
-        _, outputs = self.encoder(windows.flatten(0, 1))
-        return outputs, weights
+    def _embedding(self, windows: torch.Tensor) -> Blocks:
+        _, outputs = self.encoder(windows)
+        return {EMBEDDING: self._project(outputs[-1])}
 
-    def _embedding(self, last_output: torch.Tensor) -> torch.Tensor:
+    def _embedding_and_stages(self, windows: torch.Tensor) -> Blocks:
+        _, outputs = self.encoder(windows)
+        return {EMBEDDING: self._project(outputs[-1]), **self.encoder.pooled_stages(outputs)}
+
+    def _project(self, last_output: torch.Tensor) -> torch.Tensor:
         return functional.normalize(self.projection(self.encoder.summary(last_output)), dim=-1)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 
 class MelPower(nn.Module):
@@ -45,3 +46,51 @@ class ClapFrontEnd(nn.Module):
     def forward(self, windows: torch.Tensor) -> torch.Tensor:
         decibels: torch.Tensor = 10 * self.power(windows).clamp_min(1e-10).log10()
         return decibels
+
+
+class WhisperFrontEnd(nn.Module):
+    """(clips, samples) to scaled levels (clips, band, time), without padding to 30 s."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.sample_rate: int = settings["sampling_rate"]
+        self.hop: int = settings["hop_length"]
+        self.power = MelPower(
+            self.sample_rate, settings["n_fft"], self.hop, settings["feature_size"], (0, 8_000), "slaney"
+        )
+
+    def forward(self, clips: torch.Tensor) -> torch.Tensor:
+        levels: torch.Tensor = self.power(clips)[..., :-1].clamp_min(1e-10).log10()
+        return (levels.maximum(levels.amax((1, 2), keepdim=True) - 8) + 4) / 4
+
+
+class AstFrontEnd(nn.Module):
+    """(clips, samples) to Kaldi's filter bank levels (clips, time, band), padded to the model's count of frames.
+
+    torchaudio's own `kaldi.fbank` takes one clip at a time.
+    """
+
+    frame, hop, n_fft = 400, 160, 512
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        from torchaudio.compliance.kaldi import get_mel_banks
+
+        super().__init__()
+        self.sample_rate: int = settings["sampling_rate"]
+        if self.sample_rate != 16_000:
+            raise ValueError("only AST models for 16 kHz audio are supported")
+        self.frames: int = settings["max_length"]
+        self.mean, self.spread = (settings["mean"], 2 * settings["std"]) if settings["do_normalize"] else (0, 1)
+        self.taper = nn.Buffer(torch.hann_window(self.frame, periodic=False))
+        filters, _ = get_mel_banks(settings["num_mel_bins"], self.n_fft, self.sample_rate, 20, 0, 100, -500, 1)
+        self.filters = nn.Buffer(functional.pad(filters, (0, 1)).T)
+
+    def forward(self, clips: torch.Tensor) -> torch.Tensor:
+        frames = clips.unfold(-1, self.frame, self.hop)
+        frames = frames - frames.mean(-1, keepdim=True)
+        emphasised = frames - 0.97 * torch.cat([frames[..., :1], frames[..., :-1]], -1)
+        spectra = torch.fft.rfft(emphasised * self.taper, self.n_fft)
+        power = (spectra.real.square() + spectra.imag.square()) @ self.filters
+        levels = power.clamp_min(torch.finfo(torch.float32).eps).log()
+        padded = functional.pad(levels, (0, 0, 0, self.frames - levels.shape[1]))
+        return (padded - self.mean) / self.spread

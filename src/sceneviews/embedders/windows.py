@@ -1,9 +1,23 @@
 """Long clips for a network that hears a fixed span, cut so that the result changes smoothly with a clip's length."""
 
+from collections.abc import Callable
+
 import torch
+
+Blocks = dict[str, torch.Tensor]
+"""Named results, each (rows, width)."""
 
 _SPARE = 0.01
 """The share of a window by which a clip may overrun its last whole window without needing another."""
+
+
+def mean_over_windows(function: Callable[[torch.Tensor], Blocks], clips: torch.Tensor, size: int) -> Blocks:
+    """Apply a function of (windows, size) to (clips, samples), and give each clip the mean of each block."""
+    windows, weights = full_windows(clips, size)
+    rows = windows.flatten(0, 1)
+    blocks = one_by_one(function, rows) if torch.compiler.is_exporting() else function(rows)
+    shape = (clips.shape[0], weights.shape[0])
+    return {name: (block.unflatten(0, shape) * weights.unsqueeze(1)).sum(1) for name, block in blocks.items()}
 
 
 def full_windows(clips: torch.Tensor, size: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -23,6 +37,12 @@ def full_windows(clips: torch.Tensor, size: int) -> tuple[torch.Tensor, torch.Te
     return windows.unflatten(1, (count, size)), unheard / unheard.sum()
 
 
-def weighted_mean(rows: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    """One row for each window of each clip, (clips * count, width), to (clips, width)."""
-    return (rows.unflatten(0, (-1, weights.shape[0])) * weights.unsqueeze(1)).sum(1)
+def one_by_one(function: Callable[[torch.Tensor], Blocks], rows: torch.Tensor) -> Blocks:
+    """`function(rows)` as a loop inside an exported graph, so that its memory does not grow with the count of rows."""
+    from torch._higher_order_ops.scan import scan
+
+    def step(unused: torch.Tensor, row: torch.Tensor) -> tuple[torch.Tensor, Blocks]:
+        return unused.clone(), {name: block[0].clone() for name, block in function(row.unsqueeze(0)).items()}
+
+    results: Blocks = scan(step, torch.zeros(1), rows)[1]
+    return results

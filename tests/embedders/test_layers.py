@@ -7,9 +7,13 @@ import sceneviews
 from sceneviews.embedders.pooling import pool_over_time
 
 
-@pytest.fixture(params=["logmel", "soundnet"])
-def embedder(request, soundnet_weights):
-    return {"logmel": sceneviews.LogMel(), "soundnet": sceneviews.SoundNet(soundnet_weights)}[request.param]
+@pytest.fixture(params=["logmel", "soundnet", "openl3"])
+def embedder(request, soundnet_weights, openl3_weights):
+    return {
+        "logmel": sceneviews.LogMel(),
+        "soundnet": sceneviews.SoundNet(soundnet_weights),
+        "openl3": sceneviews.OpenL3(openl3_weights, "mel128", size=512, hop=1),
+    }[request.param]
 
 
 @pytest.mark.parametrize("seconds", [0.01, 0.7])

@@ -2,13 +2,15 @@
 
 import gzip
 import io
-import math
+import logging
 import warnings
 import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
@@ -19,8 +21,10 @@ from sceneviews.core.cache import default_folder
 from sceneviews.core.download import fetch
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import file_digest
-from sceneviews.core.hardware import Precision, batch_size, in_batches, map_on_cores
-from sceneviews.embedders.base import Embedder, existing_weights, fold_batch_norm
+from sceneviews.core.hardware import Precision, batch_size, float32_precision, in_batches, map_on_cores, resolve_device
+from sceneviews.embedders.base import EMBEDDING, Embedder, existing_weights, fold_batch_norm
+from sceneviews.embedders.pooling import pool_over_time
+from sceneviews.embedders.windows import one_by_one
 
 URL = "https://github.com/marl/openl3/raw/models"
 BLOBS = {
@@ -37,10 +41,21 @@ _FRAME_HOP, _MEL_FRAMES = 242, 199
 _EPSILON = 1e-3
 _BYTES_PER_WINDOW = 40e6
 _MAX_FILE_BYTES = 256 << 20
+_USUAL_HOP = RATE // 10
+_POOLED = {2: 4, 4: 2, 6: 1}
+"""The convolutions that pooling follows, and how many frequency bands each keeps apart as a layer."""
+
+_log = logging.getLogger(__name__)
 
 
 class OpenL3(Embedder):
-    """The mean embedding of 1 s windows, `hop` seconds apart. Without `weights`, the released file is downloaded."""
+    """The mean embedding of 1 s windows, `hop` seconds apart. Without `weights`, the released file is downloaded.
+
+    With `approximate`, a longer `hop` estimates the embedding of the usual 0.1 s hop, and comes much closer to it.
+    `fused` lets cuDNN do each convolution, bias and ReLU in one pass on a GPU.
+
+    The layers are conv2, conv4 and conv6, averaged within each window and then pooled over the windows.
+    """
 
     weights: str | Path | None = None
     input_repr: Literal["mel256", "mel128", "linear"] = "mel256"
@@ -48,6 +63,8 @@ class OpenL3(Embedder):
     size: Literal[6144, 512] = 6144
     hop: Annotated[float, Field(ge=0.01)] = 0.1
     precision: Precision = "auto"
+    approximate: bool = False
+    fused: bool = True
 
     source = "weights"
 
@@ -74,7 +91,21 @@ class OpenL3(Embedder):
         return file_digest(self._file)
 
     def load(self) -> nn.Module:
-        return Network(read_layers(self._file), self.input_repr, self.size, self.hop, self._dtype(self.precision))
+        return Network(
+            read_layers(self._file),
+            self.input_repr,
+            self.size,
+            Spacing(round(self.hop * RATE), self.approximate),
+            self._dtype(self.precision),
+            fused=self.fused and resolve_device(self.device).type == "cuda",
+        )
+
+    def identity(self) -> dict[str, Any]:
+        identity = super().identity()
+        del identity["fused"]
+        if not self.approximate:
+            del identity["approximate"]
+        return identity
 
 
 def read_layers(path: Path) -> list[list[torch.Tensor]]:
@@ -101,13 +132,13 @@ class FrontEnd(nn.Module):
     """Windows (n, 48000) to decibel images (n, frequency, time)."""
 
     def __init__(self, input_repr: str) -> None:
-        from torchaudio.transforms import MelScale, Spectrogram
+        from torchaudio.transforms import MelScale
 
         super().__init__()
         linear = input_repr == "linear"
         n_fft = 512 if linear else 2048
         self.padding = 0 if linear else (_MEL_FRAMES - 1) * _FRAME_HOP + n_fft - RATE
-        self.spectrum = Spectrogram(n_fft, hop_length=_FRAME_HOP, power=None, center=False)
+        self.taper = nn.Buffer(torch.hann_window(n_fft))
         with warnings.catch_warnings(action="ignore"):  # The narrowest of 256 bands are empty, in the original too.
             self.bands = (
                 nn.Identity()
@@ -116,20 +147,55 @@ class FrontEnd(nn.Module):
             )
 
     def forward(self, windows: torch.Tensor) -> torch.Tensor:
-        spectra = self.spectrum(functional.pad(windows, (0, self.padding)))
-        decibels: torch.Tensor = 10 * self.bands(torch.hypot(spectra.real, spectra.imag)).clamp_min(1e-10).log10()
+        padded = functional.pad(windows, (0, self.padding))
+        spectra = torch.stft(padded, len(self.taper), _FRAME_HOP, window=self.taper, center=False, return_complex=True)
+        if torch.compiler.is_exporting():  # ONNX has no hypot.
+            magnitudes = (spectra.real.square() + spectra.imag.square()).sqrt()
+        else:
+            magnitudes = torch.hypot(spectra.real, spectra.imag)
+        decibels: torch.Tensor = 10 * self.bands(magnitudes).clamp_min(1e-10).log10()
         return (decibels - decibels.amax((-2, -1), keepdim=True)).clamp_min(-80)
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """Where a clip's windows start, counted in samples from half a window before the clip."""
+
+    hop: int
+    approximate: bool = False
+
+    def __call__(self, length: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """The starts, and each window's share of the mean unless the shares are equal."""
+        hop = min(self.hop, _USUAL_HOP) if self.approximate else self.hop
+        count = 1 + (torch.sym_max(length - RATE // 2, 0) + hop - 1) // hop
+        if hop == self.hop:
+            return torch.arange(count, device=device) * hop, None
+        # The first windows are partly zeros and unlike the rest, so each is computed. The rest fall into equal runs of
+        # about `self.hop`, and the window in the middle of a run stands for all of it.
+        first = torch.sym_min(count, RATE // 2 // hop)
+        rest = count - first
+        runs = torch.sym_max(1, (rest * hop + self.hop // 2) // self.hop)
+        numbers = torch.arange(first + torch.sym_min(runs, rest), device=device)
+        middles = first + (2 * (numbers - first) + 1) * rest // (2 * runs)
+        weights = torch.where(numbers < first, runs, rest).float()
+        return torch.where(numbers < first, numbers, middles) * hop, weights / weights.sum()
 
 
 class Network(nn.Module):
     sample_rate = RATE
 
     def __init__(
-        self, layers: list[list[torch.Tensor]], input_repr: str, size: int, hop: float, dtype: torch.dtype
+        self,
+        layers: list[list[torch.Tensor]],
+        input_repr: str,
+        size: int,
+        spacing: Spacing,
+        dtype: torch.dtype,
+        fused: bool,
     ) -> None:
         super().__init__()
         self.front_end = FrontEnd(input_repr)
-        self.size, self.hop, self.dtype = size, round(hop * RATE), dtype
+        self.size, self.spacing, self.dtype, self.fused = size, spacing, dtype, fused
         # The input's batch norm stays apart: folding it in would change the zero padding.
         scale, shift = fold_batch_norm(torch.ones(1), torch.zeros(1), layers[0], _EPSILON)
         self.scale, self.shift = scale.item(), shift.item()
@@ -142,30 +208,88 @@ class Network(nn.Module):
             self.biases.append(bias.to(dtype))
 
     def forward(self, clips: torch.Tensor) -> torch.Tensor:
-        return self.windows(clips).mean(1)
+        return _mean(*self._each_window(self._embedding, clips))
 
-    def windows(self, clips: torch.Tensor) -> torch.Tensor:
-        """(clips, samples) to (clips, windows, size)."""
-        centred = clips.shape[-1] + RATE // 2
-        length = RATE + math.ceil(max(centred - RATE, 0) / self.hop) * self.hop
-        windows = functional.pad(clips, (RATE // 2, length - centred)).unfold(-1, RATE, self.hop)
-        count = windows.shape[1]
-        size = batch_size(clips.device, _BYTES_PER_WINDOW)
+    def layers(self, clips: torch.Tensor) -> dict[str, torch.Tensor]:
+        rows, weights = self._each_window(self._embedding_and_layers, clips)
+        widths = {f"conv{number}": _CHANNELS[number] * bands for number, bands in _POOLED.items()}
+        embeddings, *layers = rows.split([self.size, *widths.values()], -1)
+        pooled = {name: pool_over_time(layer.mT) for name, layer in zip(widths, layers, strict=True)}
+        return {EMBEDDING: _mean(embeddings, weights), **pooled}
 
-        def embed(numbers: torch.Tensor) -> torch.Tensor:
-            return in_batches(lambda part: self._embed(windows[part // count, part % count]), numbers, size)
+    def _each_window(
+        self, function: Callable[[torch.Tensor], torch.Tensor], clips: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """(clips, samples) to (clips, windows, width), and the windows' weights. The cores share out the windows."""
+        starts, weights = self.spacing(clips.shape[-1], clips.device)
+        # One more zero at the end stands for all the padding that the last window may need.
+        padded = functional.pad(clips, (RATE // 2, 1))
+        samples, length = padded.flatten(), padded.shape[1]
+        origins = torch.arange(clips.shape[0], device=clips.device).unsqueeze(1) * length
+        places = torch.stack(torch.broadcast_tensors(origins, starts), -1).flatten(0, 1)  # (windows, 2)
 
-        numbers = torch.arange(len(clips) * count, device=clips.device)
-        return torch.cat(list(map_on_cores(embed, numbers.split(size), clips.device))).view(len(clips), count, -1)
+        @float32_precision()
+        def compute(some: torch.Tensor) -> torch.Tensor:
+            within_clip = (some[:, 1:] + torch.arange(RATE, device=some.device)).clamp(max=length - 1)
+            return function(samples[some[:, :1] + within_clip])
 
-    def _embed(self, windows: torch.Tensor) -> torch.Tensor:
-        images = self.front_end(windows) * self.scale + self.shift
-        maps = images.to(self.dtype).unsqueeze(-1).permute(0, 3, 1, 2)  # (n, channel, frequency, time), channels last
-        for index, (kernel, bias) in enumerate(zip(self.kernels, self.biases, strict=True)):
-            maps = functional.conv2d(maps, kernel, bias, padding=1)
-            if index in (1, 3, 5):  # Pooling before the ReLU is the same and a quarter of the work.
-                maps = functional.max_pool2d(maps, 2)
-            if index < 7:
-                maps = maps.relu_()
+        if torch.compiler.is_exporting():
+            rows = one_by_one(lambda some: {"rows": compute(some)}, places)["rows"]
+        else:
+            size = batch_size(clips.device, _BYTES_PER_WINDOW)
+            batches = map_on_cores(lambda some: in_batches(compute, some, size), places.split(size), clips.device)
+            rows = torch.cat(list(batches))
+        return rows.unflatten(0, (clips.shape[0], starts.shape[0])), weights
+
+    def _embedding(self, windows: torch.Tensor) -> torch.Tensor:
+        *_, last = self._blocks(windows)
+        return self._flatten(last)
+
+    def _embedding_and_layers(self, windows: torch.Tensor) -> torch.Tensor:
+        *blocks, last = self._blocks(windows)
+        layers = [
+            maps.mean(3, dtype=torch.float32).unflatten(2, (bands, -1)).mean(3).flatten(1)
+            for maps, bands in zip(blocks, _POOLED.values(), strict=True)
+        ]
+        return torch.cat([self._flatten(last), *layers], 1)
+
+    def _flatten(self, maps: torch.Tensor) -> torch.Tensor:
         cell = (maps.shape[2] // 4, maps.shape[3] // 3) if self.size == 6144 else maps.shape[2:]
         return functional.max_pool2d(maps, cell).permute(0, 2, 3, 1).flatten(1).float()
+
+    def _blocks(self, windows: torch.Tensor) -> Iterator[torch.Tensor]:
+        """The maps after each pooling and after the last convolution: (n, channel, frequency, time), channels last."""
+        images = self.front_end(windows) * self.scale + self.shift
+        maps = images.to(self.dtype).unsqueeze(-1).permute(0, 3, 1, 2)
+        *hidden, last = zip(self.kernels, self.biases, strict=True)
+        for number, (kernel, bias) in enumerate(hidden, 1):
+            maps = self._convolve(maps, kernel, bias, pool=number in _POOLED)
+            if number in _POOLED:
+                yield maps
+        yield functional.conv2d(maps, *last, padding=1)
+
+    def _convolve(self, maps: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor, pool: bool) -> torch.Tensor:
+        """A convolution with its ReLU and, if asked, 2 by 2 max pooling."""
+        if self.fused:
+            try:
+                active = torch.cudnn_convolution_relu(maps, kernel, bias, (1, 1), (1, 1), (1, 1), 1)
+                return _pool_without_indices(active) if pool else active
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError as error:
+                self.fused = False
+                _log.warning("OpenL3 uses plain convolutions, since cuDNN could not fuse them here: %s", error)
+        maps = functional.conv2d(maps, kernel, bias, padding=1)
+        # Pooling before the ReLU is the same and a quarter of the work.
+        return (functional.max_pool2d(maps, 2) if pool else maps).relu_()
+
+
+def _pool_without_indices(maps: torch.Tensor) -> torch.Tensor:
+    """`max_pool2d` also writes where each maximum was, in four times the bytes of the bfloat16 maxima."""
+    height, width = maps.shape[2] // 2, maps.shape[3] // 2
+    whole = maps.permute(0, 2, 3, 1)[:, : 2 * height, : 2 * width]
+    return whole.unflatten(2, (width, 2)).unflatten(1, (height, 2)).amax((2, 4)).permute(0, 3, 1, 2)
+
+
+def _mean(rows: torch.Tensor, weights: torch.Tensor | None) -> torch.Tensor:
+    return rows.mean(1) if weights is None else (rows * weights.unsqueeze(1)).sum(1)

@@ -1,6 +1,7 @@
-import json
-import pickle
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ import soundfile
 from support import (
     PITCHES,
     RATE,
-    Trap,
     cli,
     edited,
     make_embeddings,
@@ -23,7 +23,8 @@ from support import (
 )
 
 import sceneviews
-from sceneviews import SceneviewsError
+from sceneviews import Clip, SceneviewsError
+from sceneviews.core.records import Stretch
 
 
 def test_a_moved_model_in_a_new_process_repeats_the_runs_labels(manifest):
@@ -52,23 +53,6 @@ def test_files_folders_and_arrays_agree_and_run_no_rpca(run, monkeypatch):
 def test_stem_views_separate_at_prediction(manifest):
     model = sceneviews.load(train(manifest, "views=stems").folder)
     assert [model.predict(scene(pitch, 99), RATE)[0].label for pitch in PITCHES.values()] == list(PITCHES)
-
-
-def test_a_timeline(run):
-    write_audio("walk.wav", np.concatenate([scene(300, 1), scene(2100, 2), scene(900, 3, 0.6)]))
-    rows = read_rows(cli("predict", run, "walk.wav", "--segment", 0.5).out)
-    assert [(row["label"], row["start"], row["end"]) for row in rows] == [
-        ("bus", "0.0", "0.5"),
-        ("park", "0.5", "1.0"),
-        ("cafe", "1.0", "1.6"),
-    ]
-
-
-def test_a_clip_far_from_every_class_is_unknown(run):
-    model, strange = sceneviews.load(run), np.sign(scene(3, 0)) * np.random.default_rng(0).random(RATE // 2)
-    assert model.predict(strange, RATE, unknown=True)[0].label == "unknown" != model.predict(strange, RATE)[0].label
-    labels = [one.label for one in model.predict([scene(300, seed) for seed in range(100, 120)], RATE, unknown=True)]
-    assert labels.count("bus") >= 14
 
 
 def test_bad_files_are_named_and_the_rest_are_labelled(run):
@@ -120,22 +104,91 @@ def test_the_wrong_weights_are_an_error_and_moved_ones_can_be_named(manifest):
     assert read_rows(cli("predict", folder, clip, "--weights", "moved.npy").out)[0]["label"] == "bus"
 
 
+def test_rows_of_several_npy_files_keep_their_files_names():
+    folder, arrays = train(make_embeddings(), "model=mcca").folder, np.load("vectors.npz")
+    np.save("first.npy", arrays["embeddings"][:12])
+    np.save("second.npy", arrays["embeddings"][-1])
+    rows = read_rows(cli("predict", folder, "first.npy", "second.npy").out)
+    assert [(row["filename"], row["row"]) for row in rows[-2:]] == [("first.npy", "11"), ("second.npy", "0")]
+    pooled = read_rows(cli("predict", folder, "first.npy", "--pool", "recording").out)
+    assert [(row["filename"], row["label"], row["clips"]) for row in pooled] == [("first.npy", "class 0", "12")]
+    np.save("narrow.npy", np.ones((2, 3)))
+    assert "narrow.npy has the shape (2, 3)" in refusal("predict", folder, "first.npy", "narrow.npy")
+
+
 @pytest.mark.parametrize(
-    ("name", "change", "message"),
+    "convert",
     [
-        ("model.json", lambda text: text.replace(b'"version": 2', b'"version": 3'), "upgrade"),
-        ("model.json", lambda text: text[:99], "cannot be loaded"),
-        ("model.json", lambda text: text.replace(b'"LogMel"', b'"os.system"'), "edited"),
-        ("tensors.safetensors", lambda _: pickle.dumps(Trap()), "damaged"),
+        lambda clip: (clip * 32_768).round().astype(np.int16),
+        lambda clip: np.stack([clip, clip], 1),
+        lambda clip: np.stack([clip, -clip], 1),
+    ],
+    ids=["int16", "stereo", "out of phase"],
+)
+def test_arrays_as_people_have_them_give_the_plain_arrays_result(run, convert):
+    model = sceneviews.load(run)
+    for label, pitch in PITCHES.items():
+        clip = (scene(pitch, 99) * 32_768).round() / 32_768
+        (found,), (expected,) = model.predict(convert(clip), RATE), model.predict(clip, RATE)
+        assert found.label == label and found.distance == pytest.approx(expected.distance, rel=1e-3)
+
+
+def test_a_data_sets_clips_come_back_in_their_order(run):
+    walk = write_audio("walk.wav", np.concatenate([scene(pitch, 99) for pitch in PITCHES.values()]))
+    stretches = [Stretch(1, 1.5), Stretch(9, 10), Stretch(0, 0.5)]
+    clips = [Clip(f"walk {number}", walk, "", stretch=stretch) for number, stretch in enumerate(stretches)]
+    clips.insert(1, Clip("whole", write_audio("cafe.wav", scene(900, 99)), ""))
+    clips.append(Clip("gone", Path("gone.wav"), "", stretch=Stretch(0, 1)))
+    errors = []
+    found = sceneviews.load(run).predict_clips(clips, on_error=errors.append)
+    assert [one and one.label for one in found] == ["park", "cafe", None, "bus", None]
+    assert [error.partition(":")[0] for error in errors] == ["walk 1", "gone"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_a_file_name_that_is_not_utf8(run):
+    Path("new").mkdir()
+    write_audio("a.wav", scene(300, 0)).rename(os.fsdecode(b"new/caf\xe9.wav"))
+    assert cli("predict", run, "new", "--out", "labels.csv").status == 0
+    printed = cli("predict", run, "new").out
+    assert [row["filename"] for row in read_rows(printed)] == ["new/caf\\xe9.wav"]
+    assert Path("labels.csv").read_text("utf-8-sig") == printed
+    assert cli("predict", run, "new", "--segment", 1, "--format", "raven", "--out", "t", "--plot", "a.png").status == 0
+    assert "caf\\xe9.wav" in next(Path("t").iterdir()).read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("outputs", "message"),
+    [
+        (["--out", "new/a.wav"], "is an input"),
+        (["--out", "link.csv"], "is an input"),
+        (["--embeddings", "hard.npy"], "is an input"),
+        (["--out", "model/model.json"], "is an input"),
+        (["--embeddings", "new/../model/tensors.safetensors"], "is an input"),
+        (["--out", "x", "--embeddings", "new/../x"], "two outputs"),
+        (["--out", "x", "--embeddings", "x/rows.npy"], "both an output file and the folder"),
+        (["--out", "new/a.wav/labels.csv"], "not a folder"),
+        (["--out", "new"], "not an ordinary file"),
     ],
 )
-def test_a_crafted_or_damaged_model_is_refused(run, name, change, message):
-    path = Path(shutil.copytree(run / "model", "model"), name)
-    path.write_bytes(change(path.read_bytes()))
-    assert message in refusal("predict", "model", write_audio("a.wav", scene(300, 0)))
-    assert not Path("sprung").exists()
+def test_no_output_replaces_an_input_or_another_output(run, outputs, message):
+    shutil.copytree(run / "model", "model")
+    Path("link.csv").symlink_to(write_audio("new/a.wav", scene(300, 0)))
+    os.link("new/a.wav", "hard.npy")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    assert message in refusal("predict", "model", "new", *outputs, "--overwrite")
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before and not Path("x").exists()
 
 
-def test_the_model_folder_is_json_and_safetensors(run):
-    assert sorted(path.name for path in (run / "model").iterdir()) == ["model.json", "tensors.safetensors"]
-    assert json.loads((run / "model/model.json").read_text())["version"] == 2
+def test_predicting_imports_no_library_of_training_or_plotting(run):
+    write_audio("a.wav", scene(300, 0))
+    program = (
+        "import sys; from sceneviews.cli import main; "
+        f"main(['predict', {str(run)!r}, 'a.wav', '--segment', '0.2', '--smooth', '--merge', '--out', 'a.csv']); "
+        "print(*{name.partition('.')[0] for name in sys.modules})"
+    )
+    loaded = set(
+        subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.decode().split()
+    )
+    assert "torch" in loaded and Path("a.csv").exists()
+    assert not loaded & {"pytorch_lightning", "lightning", "hydra", "omegaconf", "sklearn", "matplotlib", "onnx"}

@@ -1,90 +1,148 @@
-"""The commands that use a saved model: predict and adapt."""
+"""The commands that use a saved model: predict, adapt and export."""
 
 import argparse
-import sys
+import os
+import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sceneviews.cli.outputs import check_free
+from sceneviews.cli.outputs import check_free, check_new_folder
 from sceneviews.cli.parsing import Commands, add_device, add_overwrite
-from sceneviews.core.errors import refuse
+
+if TYPE_CHECKING:
+    from sceneviews.inference.predictor import Predictor
+
+_BARE_VALUES = {"--unknown": "95%", "--smooth": "auto"}
+"""The options of `predict` whose value may be left out, and what they then mean."""
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?|auto")
 
 
 def add_commands(commands: Commands) -> None:
+    _add_predict(commands)
+
+    adapt = commands.add(
+        "adapt", _adapt, "save a copy of a model that is adapted to a new site", "run lisbon_clips --out run_lisbon"
+    )
+    add_model_arguments(adapt)
+    adapt.add_argument("audio", nargs="+", metavar="AUDIO", help="files or folders")
+    adapt.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the adapted model")
+    adapt.add_argument("--segment", type=float, metavar="SECONDS", help="treat each stretch of this length as a clip")
+
+
+def _add_predict(commands: Commands) -> None:
     predict = commands.add(
         "predict",
         _predict,
         "label recordings with a saved model",
         "run new_recordings --out labels.csv",
         "run night.flac --segment 10 --unknown",
+        "run night.flac --segment 10 --hop 5 --smooth --merge --format audacity --out night.txt --plot night.png",
+        "run sites --pool location",
     )
-    adapt = commands.add(
-        "adapt",
-        _adapt,
-        "save a copy of a model that is standardised to a new site",
-        "run lisbon_clips --out run_lisbon",
-    )
-    for user in (predict, adapt):
-        user.add_argument("run", type=Path, metavar="RUN_DIR", help="a run's folder, or its model folder")
-        user.add_argument("audio", nargs="+", metavar="AUDIO", help="files or folders")
-        user.add_argument(
-            "--segment", type=float, metavar="SECONDS", help="treat each stretch of this length as a clip"
-        )
-        user.add_argument(
-            "--weights", action="append", default=[], metavar="PATH", help="the embedder's weights, if they moved"
-        )
-    predict.add_argument("--out", type=Path, metavar="FILE", help="write the CSV here, not to standard output")
-    predict.add_argument("--unknown", action="store_true", help="label clips far from every class as unknown")
-    predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    add_model_arguments(predict)
+    predict.add_argument("audio", nargs="+", metavar="AUDIO", help="files or folders")
     predict.add_argument(
-        "--embeddings", type=Path, metavar="FILE.npy", help="save the multi-view embeddings, one a row"
+        "--unknown",
+        nargs="?",
+        const=_BARE_VALUES["--unknown"],
+        metavar="SHARE",
+        help="label clips far from every class as unknown, but let this share of familiar clips through (95%%)",
     )
-    adapt.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the adapted model")
+    predict.add_argument(
+        "--pool", choices=("recording", "location"), help="give one verdict for each file, or for each folder of files"
+    )
 
+    timelines = predict.add_argument_group("timelines")
+    timelines.add_argument("--segment", type=float, metavar="SECONDS", help="label each window of this length")
+    timelines.add_argument(
+        "--hop", type=float, metavar="SECONDS", help="start a window this often, so that they overlap"
+    )
+    timelines.add_argument(
+        "--smooth",
+        nargs="?",
+        const=_BARE_VALUES["--smooth"],
+        metavar="SECONDS",
+        help="average each window with its neighbours, over this span (30, or two segments if that is more)",
+    )
+    timelines.add_argument("--merge", action="store_true", help="join neighbours that have the same label")
+    timelines.add_argument("--plot", type=Path, metavar="FILE.png", help="save a picture of the timeline")
+
+    output = predict.add_argument_group("output")
+    output.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="write here, not to standard output; a folder for the Audacity or Raven files of several recordings",
+    )
+    output.add_argument(
+        "--format",
+        choices=("csv", "audacity", "raven"),
+        default="csv",
+        help="a CSV table, an Audacity label track or a Raven selection table",
+    )
+    output.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    output.add_argument("--embeddings", type=Path, metavar="FILE.npy", help="save the multi-view embeddings, one a row")
     add_overwrite(predict)
-    add_device(predict)
-    add_device(adapt)
+
+
+def with_optional_values(arguments: list[str]) -> list[str]:
+    """Write out the value of a bare `--unknown` or `--smooth`, or argparse would take the next file's name for it."""
+    if arguments[:1] != ["predict"]:
+        return arguments
+    result = list(arguments)
+    for position, argument in enumerate(arguments[:-1]):
+        if argument == "--":
+            break
+        following = arguments[position + 1]
+        is_value = _NUMBER.fullmatch(following) is not None and not os.path.exists(following)
+        if argument in _BARE_VALUES and not is_value:
+            result[position] = f"{argument}={_BARE_VALUES[argument]}"
+    return result
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """What `load_model` reads."""
+    parser.add_argument("run", type=Path, metavar="RUN_DIR", help="a run's folder, or its model folder")
+    parser.add_argument(
+        "--weights", action="append", default=[], metavar="PATH", help="the embedder's weights, if they moved"
+    )
+    parser.add_argument(
+        "--trust",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="let the model import its own classes from this module, which runs the module's code",
+    )
+    add_device(parser)
+
+
+def load_model(options: argparse.Namespace) -> "Predictor":
+    from sceneviews.inference.predictor import load
+
+    return load(options.run, options.weights, options.device, trust=options.trust)
+
+
+def model_files(options: argparse.Namespace, model: "Predictor") -> list[Path]:
+    """The files of the model and of its embedders' weights, which no output may replace."""
+    from sceneviews.inference.saved_model import DESCRIPTION, TENSORS, model_folder
+
+    files = [model_folder(options.run.expanduser()) / name for name in (DESCRIPTION, TENSORS)]
+    for embedder in model.saved.extractor.embedders.values() if model.saved.extractor else []:
+        if embedder.source and getattr(embedder, embedder.source):
+            weights = Path(getattr(embedder, embedder.source)).expanduser()
+            files += list(weights.iterdir()) if weights.is_dir() else [weights]
+    return files
 
 
 def _predict(options: argparse.Namespace) -> None:
-    check_free([options.out, options.embeddings], options.overwrite)
-    import numpy as np
+    from sceneviews.cli import predicting
 
-    from sceneviews.core.files import atomic, write_text
-    from sceneviews.core.tables import csv_text
-    from sceneviews.inference.predictor import load
-
-    model, errors = load(options.run, options.weights, options.device), list[str]()
-    found = model.predict(
-        options.audio,
-        segment=options.segment,
-        unknown=options.unknown,
-        embeddings=options.embeddings is not None,
-        on_error=errors.append,
-    )
-    fields = [
-        "filename",
-        "label",
-        "probability",
-        *["start", "end"] * bool(options.segment),
-        *["distance"] * options.unknown,
-    ]
-    classes = model.classes * options.probabilities
-    rows = [[*(getattr(one, name) for name in fields), *(one.probabilities[name] for name in classes)] for one in found]
-    rounded = (
-        [round(cell, 6) if isinstance(cell, float) else cell for cell in row] + [True] * model.adapted for row in rows
-    )
-    text = csv_text([*fields, *(f"probability_{name}" for name in classes), *["adapted"] * model.adapted], rounded)
-    if found:
-        write_text(options.out, text) if options.out else sys.stdout.write(text)
-    if found and options.embeddings:
-        with atomic(options.embeddings) as temporary, temporary.open("wb") as file:
-            np.save(file, np.array([one.embedding for one in found]))
-    refuse(errors)
+    predicting.check_options(options)
+    model = load_model(options)
+    predicting.predict(options, model, model_files(options, model))
 
 
 def _adapt(options: argparse.Namespace) -> None:
-    check_free([options.out / "model.json"], False)
-    from sceneviews.inference.predictor import load
-
-    load(options.run, options.weights, options.device).adapt(options.audio, segment=options.segment).save(options.out)
+    check_new_folder(options.out)
+    load_model(options).adapt(options.audio, segment=options.segment).save(options.out)
     print(f"The adapted model is in {options.out}")

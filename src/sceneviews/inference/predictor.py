@@ -1,49 +1,54 @@
 """Labelling new recordings with a saved model."""
 
+import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
-from sceneviews.audio import finding, reading
-from sceneviews.audio.waveforms import as_waveforms, check_rate, pieces
 from sceneviews.core.errors import AudioError, SceneviewsError, refuse
 from sceneviews.core.hardware import resolve_device
-from sceneviews.core.linalg import as_tensor
-from sceneviews.core.records import MIXTURE, EmbeddingSet
-from sceneviews.extraction.extractor import Extractor, Job
+from sceneviews.core.records import MIXTURE, Clip, EmbeddingSet
+from sceneviews.core.targets import Trusted
+from sceneviews.extraction.extractor import Extractor, Job, Vectors
+from sceneviews.inference import rejection, sources
 from sceneviews.inference.saved_model import SavedModel, read_model
+from sceneviews.inference.scores import Prediction, Scores
+from sceneviews.inference.sources import Place, Sound
+from sceneviews.inference.timeline import Timeline, Windows
 
-UNKNOWN = "unknown"
 MIN_SITE_CLIPS = 20
 _CHUNK = 512
-_MAX_CHANNELS = 32
 OnError = Callable[[str], None]
-Tag = tuple[str, float | None, float | None]
+Pool = Literal["recording", "location"]
 
 
 @dataclass(frozen=True)
-class Prediction:
-    filename: str
-    label: str
-    probability: float
-    """Of the most probable class, also when the label is `unknown`."""
-    probabilities: dict[str, float]
-    distance: float
-    start: float | None = None
-    end: float | None = None
-    embedding: np.ndarray | None = None
+class _Chunk:
+    """Some clips, embedded."""
+
+    places: list[Place]
+    streams: dict[str, torch.Tensor]
+    silent: torch.Tensor
 
 
 class Predictor:
-    """Inputs are files, folders or arrays, alone or in a list. Arrays need a `sample_rate`.
+    """A saved model, ready to use. `sceneviews.load` gives one.
 
-    An array is (samples,), (clips, samples), or (samples, channels) as soundfile reads it. A model that was trained on
-    ready embeddings takes those instead, as (rows, dim).
+    Inputs are files, folders or arrays, alone or in a list. An array needs a `sample_rate`, and is (samples,),
+    (clips, samples), or (samples, channels) as soundfile reads it. A model that was trained on ready embeddings takes
+    those instead, as (rows, dim) arrays or .npy files.
+
+    Recordings that cannot be used raise one error that names them all. If `on_error` is given, it is called with each
+    message instead, and the others are labelled.
+
+    >>> model = sceneviews.load("run")
+    >>> [found.label for found in model.predict("new_recordings", unknown=True)]
     """
 
     def __init__(self, saved: SavedModel) -> None:
@@ -59,149 +64,194 @@ class Predictor:
         sample_rate: int | None = None,
         *,
         segment: float | None = None,
-        unknown: bool = False,
+        hop: float | None = None,
+        pool: Pool | None = None,
+        unknown: bool | float = False,
         embeddings: bool = False,
         on_error: OnError | None = None,
     ) -> list[Prediction]:
-        """One prediction for each recording or, with `segment`, for each stretch of that many seconds.
+        """One prediction for each recording or, with `segment`, for each window of that many seconds.
 
-        `unknown` gives that label to clips far from every class. Recordings that cannot be used raise one error that
-        names them all, unless `on_error` is given, which is then called with each message.
+        Windows start every `hop` seconds, by default without overlap. `pool` gives one verdict for each "recording",
+        or for each "location", which is the folder that a file is in. `unknown` gives that label to clips far from
+        every class: it is the share of familiar clips to let through, or True for 95%.
         """
-        pipeline = self.saved.pipeline
-        if unknown and pipeline.threshold_ is None:
-            raise SceneviewsError(
-                "this model had too few clips for validation, so it has no threshold for unknown clips"
-            )
-        if unknown and UNKNOWN in self.classes:
-            raise SceneviewsError(f"this model has a class named {UNKNOWN}; read the distances instead")
-        predictions = []
-        for tags, data in self._embed(inputs, sample_rate, segment, on_error):
-            projected = pipeline.project(data)
-            rows = zip(
-                pipeline.probabilities(projected), pipeline.distances(projected), projected.embedding, strict=True
-            )
-            for (name, start, end), (chances, distance, vector) in zip(tags, rows, strict=True):
-                label = UNKNOWN if unknown and distance > pipeline.threshold_ else self.classes[chances.argmax()]
-                by_class = dict(zip(self.classes, chances.tolist(), strict=True))
-                embedding = vector.numpy() if embeddings else None
-                predictions.append(
-                    Prediction(name, label, float(chances.max()), by_class, float(distance), start, end, embedding)
-                )
-        return predictions
+        if pool not in (None, "recording", "location"):
+            raise SceneviewsError(f"pool must be 'recording' or 'location', not {pool!r}")
+        threshold = rejection.threshold(self.saved, unknown)
+        chunks = self._embed_inputs(inputs, sample_rate, _windows(segment, hop), on_error)
+        places, scores = self._score(chunks, threshold, embeddings)
+        if pool is None:
+            return [_prediction(scores, row, place) for row, place in enumerate(places)]
+        return [scores.take(rows).verdict(name) for name, rows in _pools(places, pool)]
+
+    def timelines(
+        self,
+        inputs: Any,
+        sample_rate: int | None = None,
+        *,
+        segment: float,
+        hop: float | None = None,
+        unknown: bool | float = False,
+        embeddings: bool = False,
+        on_error: OnError | None = None,
+    ) -> list[Timeline]:
+        """A `Timeline` for each recording, which can be smoothed, merged, saved and drawn. See `predict`."""
+        windows = Windows(segment, segment if hop is None else hop)
+        threshold = rejection.threshold(self.saved, unknown)
+        places, scores = self._score(self._embed_inputs(inputs, sample_rate, windows, on_error), threshold, embeddings)
+        timelines, first = [], 0
+        for (_, name, rate), members in groupby(places, lambda place: (place.source, place.name, place.sample_rate)):
+            starts, ends = np.array([(place.start, place.end) for place in members]).T
+            own = scores.take(slice(first, first + len(starts)))
+            timelines.append(Timeline(name, rate, windows, starts, ends, own, np.ones(len(own), int)))
+            first += len(starts)
+        return timelines
+
+    def timeline(
+        self,
+        recording: Any,
+        sample_rate: int | None = None,
+        *,
+        segment: float,
+        hop: float | None = None,
+        unknown: bool | float = False,
+        embeddings: bool = False,
+    ) -> Timeline:
+        """The same, for one file or array."""
+        count = len(sources.recordings(recording, sample_rate))
+        if count != 1:
+            raise SceneviewsError(f"a timeline is of one recording, not {count}; call timelines for several")
+        return self.timelines(recording, sample_rate, segment=segment, hop=hop, unknown=unknown, embeddings=embeddings)[
+            0
+        ]
+
+    def predict_clips(
+        self, clips: Sequence[Clip], *, unknown: bool | float = False, on_error: OnError | None = None
+    ) -> list[Prediction | None]:
+        """A prediction for each clip of a data set, or None where `on_error` was called. Each file is read once."""
+        threshold = rejection.threshold(self.saved, unknown)
+        sounds = sources.clip_sounds(clips, self._extractor().channel)
+        places, scores = self._score(self._embed_sounds(sounds, on_error), threshold, embeddings=False)
+        found = {place.source: _prediction(scores, row, place) for row, place in enumerate(places)}
+        return [found.get(number) for number in range(len(clips))]
 
     def adapt(self, inputs: Any, sample_rate: int | None = None, *, segment: float | None = None) -> "Predictor":
-        """A copy that standardises to the site of these unlabelled clips, which should cover its scenes evenly."""
-        chunks = [data for _, data in self._embed(inputs, sample_rate, segment, None)]
-        if (count := sum(map(len, chunks))) < MIN_SITE_CLIPS:
-            raise SceneviewsError(f"adapting needs at least {MIN_SITE_CLIPS} clips of the site, not {count}")
-        site = EmbeddingSet({name: torch.cat([data.streams[name] for data in chunks]) for name in chunks[0].streams})
-        return Predictor(replace(self.saved, pipeline=self.saved.pipeline.adapted(site)))
+        """A copy that is adapted to the site of these unlabelled clips. Silent ones are left out."""
+        chunks = list(self._embed_inputs(inputs, sample_rate, _windows(segment, None), None))
+        count = sum(int((~chunk.silent).sum()) for chunk in chunks)
+        if count < MIN_SITE_CLIPS:
+            raise SceneviewsError(
+                f"adapting needs at least {MIN_SITE_CLIPS} clips of the site that are not silent, not {count}; "
+                "give more, or cut long recordings into clips with --segment"
+            )
+        names = chunks[0].streams
+        site = {name: torch.cat([chunk.streams[name][~chunk.silent] for chunk in chunks]) for name in names}
+        return Predictor(replace(self.saved, pipeline=self.saved.pipeline.adapted(EmbeddingSet(site))))
 
     def save(self, folder: str | Path) -> None:
         """Write the model, with its adaptation, to a new folder."""
-        if (folder := Path(folder)).exists() and any(folder.iterdir()):
+        folder = Path(folder).expanduser()
+        if folder.exists() and any(folder.iterdir()):
             raise SceneviewsError(f"{folder} is not empty; give a new folder")
         self.saved.save(folder)
 
-    def _embed(
-        self, inputs: Any, rate: int | None, segment: float | None, on_error: OnError | None
-    ) -> Iterator[tuple[list[Tag], EmbeddingSet]]:
-        extractor, streams = self.saved.extractor, self.saved.pipeline.scheme_.streams
-        if segment is not None and (extractor is None or not 0.1 <= segment <= 3600):
-            raise SceneviewsError("a segment must be 0.1 to 3,600 seconds of audio")
-        if extractor is None:
-            data = self._vectors(inputs)
-            yield [(str(number), None, None) for number in range(len(data))], data
+    def _extractor(self) -> Extractor:
+        if self.saved.extractor is None:
+            raise SceneviewsError("this model was trained on ready embeddings, so it cannot label stretches of audio")
+        return self.saved.extractor
+
+    def _embed_inputs(
+        self, inputs: Any, rate: int | None, windows: Windows | None, on_error: OnError | None
+    ) -> Iterator[_Chunk]:
+        if self.saved.extractor is not None or windows is not None:
+            channel = self._extractor().channel
+            sounds = sources.sounds(sources.recordings(inputs, rate), rate, channel, windows)
+            yield from self._embed_sounds(sounds, on_error)
             return
-        errors: list[str] = []
+        widths = self.saved.widths
+        if list(widths) != [MIXTURE]:
+            raise SceneviewsError(f"this model needs the embeddings of {' and '.join(widths)}, so it takes no arrays")
+        places, rows = sources.vectors(inputs, widths[MIXTURE])
+        for first in range(0, len(rows), _CHUNK):
+            part = rows[first : first + _CHUNK]
+            yield _Chunk(places[first : first + _CHUNK], {MIXTURE: part}, torch.zeros(len(part), dtype=torch.bool))
 
-        def embedded() -> Iterator[tuple[Tag, list[torch.Tensor]]]:
-            for job, result in extractor.run(_jobs(extractor, streams, _sources(inputs, rate), rate, segment)):
+    def _embed_sounds(self, sounds: Iterable[tuple[Place, Sound]], on_error: OnError | None) -> Iterator[_Chunk]:
+        extractor, widths = self._extractor(), self.saved.widths
+        needs, errors = extractor.needs(widths), list[str]()
+
+        def usable() -> Iterator[tuple[Place, Vectors]]:
+            for job, result in extractor.run(Job(sound, needs, place) for place, sound in sounds):
                 if isinstance(result, AudioError):
-                    (on_error or errors.append)(f"{job.tag[0]}: {result}")
+                    (on_error or errors.append)(f"{job.tag.name}: {result}")
                 else:
-                    yield (
-                        job.tag,
-                        [torch.cat([result[name, stream] for name in extractor.embedders]) for stream in streams],
-                    )
+                    yield job.tag, result
 
-        results = embedded()
-        while chunk := list(islice(results, _CHUNK)):
-            tags, vectors = zip(*chunk, strict=True)
-            yield (
-                list(tags),
-                EmbeddingSet(dict(zip(streams, map(torch.stack, zip(*vectors, strict=True)), strict=True))),
-            )
+        def stream(results: list[Vectors], name: str) -> torch.Tensor:
+            blocks = [torch.stack([result[embedder, name] for result in results]) for embedder in extractor.embedders]
+            rows = torch.cat(blocks, 1)
+            if rows.shape[1] != widths[name]:
+                raise SceneviewsError(
+                    f"the model is damaged: it reads {widths[name]} features, and its embedder gives {rows.shape[1]}"
+                )
+            return rows
+
+        embedded = usable()
+        while pairs := list(islice(embedded, _CHUNK)):
+            places, results = [place for place, _ in pairs], [result for _, result in pairs]
+            silent = torch.zeros(len(results), dtype=torch.bool)
+            yield _Chunk(places, {name: stream(results, name) for name in widths}, silent)
         refuse(errors)
 
-    def _vectors(self, inputs: Any) -> EmbeddingSet:
-        pipeline = self.saved.pipeline
-        width = len(pipeline.scaling_.rooted_)
-        wanted = (
-            f"this model was trained on ready embeddings, so it takes (rows, {width}) arrays or .npy files, not audio"
-        )
-        try:
-            items = inputs if isinstance(inputs, list | tuple) else [inputs]
-            arrays = [np.load(item, allow_pickle=False) if isinstance(item, str | Path) else item for item in items]
-            rows = torch.cat([torch.atleast_2d(as_tensor(array, "the embeddings").float()) for array in arrays])
-        except (ValueError, EOFError, RuntimeError, IsADirectoryError) as error:
-            raise SceneviewsError(f"{wanted} ({str(error).split('.')[0]})") from None
-        if rows.shape[1:] != (width,) or pipeline.scheme_.streams != (MIXTURE,):
-            raise SceneviewsError(wanted)
-        return EmbeddingSet({MIXTURE: rows.cpu()})
+    def _score(self, chunks: Iterable[_Chunk], threshold: float, embeddings: bool) -> tuple[list[Place], Scores]:
+        """Only a few numbers are kept of each clip, so memory hardly grows with the length of the audio."""
+        pipeline, places, parts = self.saved.pipeline, list[Place](), []
+        for chunk in chunks:
+            probabilities, distances, classless = rejection.classify(self.saved, chunk.streams, chunk.silent)
+            unknown = distances > threshold
+            vectors = torch.empty(len(distances), 0)
+            if embeddings:
+                vectors = pipeline.project(EmbeddingSet(chunk.streams)).embedding
+            arrays = (tensor.numpy() for tensor in (probabilities, distances, classless, unknown, vectors))
+            parts.append(Scores(self.classes, *arrays))
+            places += chunk.places
+        return places, Scores.joined(self.classes, parts)
 
 
-def _sources(inputs: Any, rate: int | None) -> list[tuple[str, Any]]:
-    sources: list[tuple[str, Any]] = []
-    for item in [inputs] if isinstance(inputs, str | Path | np.ndarray | torch.Tensor) else inputs:
-        if isinstance(item, str | Path):
-            sources += [(str(path), path) for path in finding.expand([item])]
-            continue
-        if rate is None or np.ndim(item) not in (1, 2):
-            raise SceneviewsError("an array must be (samples,) or (clips, samples), and needs a sample_rate")
-        interleaved = np.ndim(item) == 2 and np.shape(item)[1] <= _MAX_CHANNELS
-        for clip in item if np.ndim(item) == 2 and not interleaved else [item]:
-            sources.append((str(len(sources)), clip))
-    return sources
+def _windows(segment: float | None, hop: float | None) -> Windows | None:
+    if segment is None and hop is not None:
+        raise SceneviewsError("a hop needs a segment: the length of the windows in seconds")
+    return None if segment is None else Windows(segment, segment if hop is None else hop)
 
 
-def _jobs(
-    extractor: Extractor,
-    streams: Sequence[str],
-    sources: Iterable[tuple[str, Any]],
-    rate: int | None,
-    segment: float | None,
-) -> Iterator[Job]:
-    needs, channel = extractor.needs(streams), extractor.channel
-    for name, source in sources:
-        try:
-            if not isinstance(source, Path):
-                samples = as_waveforms(source).cpu()
-                source = (
-                    reading.mono(samples.numpy().T, channel) if samples.ndim == 2 else samples,
-                    check_rate(rate or 0),
-                )
-            if segment is None:
-                yield Job(source, needs, (name, None, None))
-                continue
-            on_disk = isinstance(source, Path)
-            own_rate, blocks = (
-                (reading.probe(source, channel), reading.read_blocks(source, channel))
-                if on_disk
-                else (source[1], [source[0]])
-            )
-            start = 0
-            for piece in pieces(blocks, round(segment * own_rate)):
-                yield Job((piece, own_rate), needs, (name, start / own_rate, (start := start + len(piece)) / own_rate))
-        except AudioError as error:
-            yield Job(error, needs, (name, None, None))
+def _prediction(scores: Scores, row: int, place: Place) -> Prediction:
+    return scores.prediction(row, place.name, {"start": place.start, "end": place.end, "row": place.row})
 
 
-def load(path: str | Path, weights: str | Path | Sequence[str | Path] = (), device: str = "auto") -> Predictor:
-    """Open a run's saved model. `weights` says where the embedders' weights are now, in their order, if they moved."""
+def _pools(places: list[Place], pool: Pool) -> list[tuple[str, list[int]]]:
+    """The name and the rows of each recording, or of each folder however its path was spelt."""
+    names: dict[int | str, str] = {}
+    rows: dict[int | str, list[int]] = defaultdict(list)
+    for row, place in enumerate(places):
+        name = place.name if pool == "recording" else os.path.dirname(place.name) or "."
+        key = place.source if pool == "recording" else os.path.abspath(name)
+        names.setdefault(key, name)
+        rows[key].append(row)
+    return [(names[key], members) for key, members in rows.items()]
+
+
+def load(
+    path: str | Path, weights: str | Path | Sequence[str | Path] = (), device: str = "auto", *, trust: Trusted = ()
+) -> Predictor:
+    """Open the saved model in a run's folder, or in a model folder.
+
+    `weights` says where the embedders' weights are now, in their order, if they moved. A model that names a class from
+    outside this package is refused, because importing that class runs its module's code. List such modules in
+    `trust` to allow it, or give True to allow any.
+    """
     resolve_device(device)
-    saved = read_model(Path(path).expanduser(), device)
+    saved = read_model(Path(path).expanduser(), device, trust)
     embedders = saved.extractor.embedders if saved.extractor else {}
     moved = [weights] if isinstance(weights, str | Path) else list(weights)
     for name, embedder in embedders.items():

@@ -21,7 +21,7 @@ from sceneviews.core.files import read_json, write_json
 from sceneviews.evaluation.records import RunMetrics
 from sceneviews.experiments import run_folder, sweep_summary
 from sceneviews.experiments.run_key import run_key
-from sceneviews.experiments.sweep_summary import JobResult, Summary
+from sceneviews.experiments.sweep_summary import JobResult, Summary, shortened
 
 log = logging.getLogger(__name__)
 _JOBS = ".jobs"
@@ -47,7 +47,7 @@ class Job:
 
     @property
     def label(self) -> str:
-        return " ".join(f"{key}={self.settings[key]}" for key in self.swept if key in self.settings)
+        return " ".join(f"{key}={shortened(self.settings[key])}" for key in self.swept if key in self.settings)
 
     @property
     def name(self) -> str:
@@ -96,6 +96,8 @@ def run_job(job: Job, load_config: Callable[[], dict[str, Any]]) -> float | None
         job.record(error=cause)
         return None
     job.record(folder=os.path.relpath(folder, job.sweep))
+    if score is not None:
+        log.info("Job %d has a validation accuracy of %.2f%%.", job.number + 1, 100 * score)
     return score
 
 

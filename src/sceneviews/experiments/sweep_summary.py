@@ -164,12 +164,12 @@ def _table(keys: list[str], settings: list[Setting], scores: tuple[str, ...]) ->
     table: list[list[object]] = [[*keys, "Runs", *(f"{_SCORES[score]} (%)" for score in scores), ""]]
     for setting in ranked(settings):
         cells = [percent(setting.mean(score), setting.deviation(score)) for score in scores]
-        table.append([*map(_short, setting.values), len(setting.runs), *cells, mark if setting in best else ""])
+        table.append([*map(shortened, setting.values), len(setting.runs), *cells, mark if setting in best else ""])
     return table
 
 
-def _short(value: str) -> str:
-    """A search draws numbers with 16 digits, of which a table needs four."""
+def shortened(value: str) -> str:
+    """A search draws numbers with 16 digits, of which a reader needs four."""
     number = _number(value)
     return f"{number:.4g}" if number is not None and len(value) > 10 else readable(value)
 
@@ -218,7 +218,7 @@ def _plots(keys: list[str], settings: list[Setting]) -> "dict[str, Figure]":
     sides = [list(dict.fromkeys(setting.values[side] for setting in settings)) for side in range(len(keys))]
     if len(keys) == 2 and 2 * len(settings) >= len(sides[0]) * len(sides[1]):
         places = tuple([sides[side].index(setting.values[side]) for setting in settings] for side in (0, 1))
-        rows, columns = ([_short(value) for value in side] for side in sides)
+        rows, columns = ([shortened(value) for value in side] for side in sides)
         maps = {}
         for score in (_VALIDATION, "accuracy"):
             grid, name = np.full((len(rows), len(columns)), np.nan), f"{_SCORES[score]} accuracy"
@@ -237,7 +237,7 @@ def _plots(keys: list[str], settings: list[Setting]) -> "dict[str, Figure]":
         return {"Accuracy": figures.curves(steps, {"Accuracy (%)": series}, keys[0], spreads)}
 
     shown = ranked(settings)[:_MOST_BARS]
-    names = [", ".join(map(_short, setting.values)) or "all runs" for setting in shown]
+    names = [", ".join(map(shortened, setting.values)) or "all runs" for setting in shown]
     shares = {_SCORES[score]: np.nan_to_num(_means(shown, score)) for score in _PLOTTED_SCORES}
     title = "Accuracy" if len(shown) == len(settings) else f"Accuracy of the best {len(shown)} settings"
     return {title: figures.bars(names, shares, "Accuracy (%)", ", ".join(keys))}

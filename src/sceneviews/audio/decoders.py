@@ -149,7 +149,7 @@ class _FFmpeg(Decoder):
                     raise AudioError(f"the file is damaged: it cannot be decoded after {reached:.1f} s") from None
                 continue
             for frame in frames:
-                reached = (reached if frame.pts is None else frame.time) + frame.samples / frame.sample_rate
+                reached = (reached if frame.time is None else frame.time) + frame.samples / frame.sample_rate
                 yield frame
         # Other containers' lengths are estimated from the bit rate, and prove nothing.
         if self.container.format.name.startswith(("mov", "matroska", "flac")):

@@ -157,7 +157,7 @@ def _named_features(table: Table, free: dict[int, str], patterns: list[str]) -> 
 
 def _in_counting_order(columns: list[str], features: list[int]) -> list[int]:
     """`f0, f1, f10, f2` becomes `f0, f1, f2, f10`, as in the array that the table came from."""
-    replacements = {}
+    replacements: dict[int, int] = {}
     for family in _families({number: columns[number] for number in features}):
         counted = sorted(family, key=lambda number: list(map(int, _DIGITS.findall(columns[number]))))
         replacements |= dict(zip(family, counted, strict=True))

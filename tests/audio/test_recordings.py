@@ -138,7 +138,7 @@ def test_channels_out_of_phase_do_not_cancel_even_after_a_quiet_opening(monkeypa
     left, right = soundfile.read(path, dtype="float32")[0].T
     assert np.array_equal(reading.read(path)[0], (left - right) / 2)
     stretches = reading.read_stretches(path, [Stretch(1, 4)])
-    assert np.array_equal(torch.cat(list(next(stretches))), SOUND)
+    assert np.array_equal(next(stretches), SOUND)
 
 
 STRETCHES = [Stretch(0, 0.5), Stretch(0.25, 2.9), Stretch(0.3, 0.4), Stretch(2, 3.02), Stretch(2.5, 2.6)]
@@ -149,22 +149,22 @@ STRETCHES = [Stretch(0, 0.5), Stretch(0.25, 2.9), Stretch(0.3, 0.4), Stretch(2, 
 def test_stretches_equal_the_same_clips_cut_apart_and_take_one_pass(name, held, monkeypatch):
     monkeypatch.setattr(reading, "_BLOCK_SAMPLES", 4096)
     monkeypatch.setattr(reading, "_MAX_HELD_BLOCKS", held)
+    monkeypatch.setattr(reading, "_MAX_SAMPLES_IN_MEMORY", RATE)
     path = write_audio(name, np.stack([SOUND, SOUND[::-1]], 1))
     whole, passes, blocks = reading.read(path)[0], [], decoders._FFmpeg.blocks
     monkeypatch.setattr(decoders._FFmpeg, "blocks", lambda *given: passes.append(1) or blocks(*given))
     for (start, end), found in zip(STRETCHES, reading.read_stretches(path, STRETCHES), strict=True):
-        assert torch.equal(torch.cat(list(found)), whole[round(start * RATE) : round(end * RATE)])
+        assert torch.equal(found, whole[round(start * RATE) : round(end * RATE)])
     assert len(passes) <= 1 or held == 2
 
 
+@pytest.mark.parametrize("outside", [Stretch(2, 9), Stretch(8, 9), Stretch(8, 1e9)])
 @pytest.mark.parametrize("name", ["a.wav", "a.mp3"])
-def test_a_stretch_outside_its_file_spares_the_others(name):
-    found = reading.read_stretches(write_audio(name, SOUND), [Stretch(1, 9), Stretch(2, 3), Stretch(8, 9)])
-    with pytest.raises(AudioError, match="ends before 9 s"):
-        list(next(found))
-    assert sum(map(len, next(found))) == RATE
-    with pytest.raises(AudioError, match="ends before 9 s"):
-        list(next(found))
+def test_a_stretch_outside_its_file_is_an_error(name, outside):
+    found = reading.read_stretches(write_audio(name, SOUND), [Stretch(1, 2), outside])
+    assert len(next(found)) == RATE
+    with pytest.raises(AudioError, match="ends before"):
+        next(found)
 
 
 def test_a_title_that_is_not_utf_8():

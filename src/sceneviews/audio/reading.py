@@ -1,5 +1,6 @@
 """The one audio reader: any ordinary recording, as mono float32 samples."""
 
+import tempfile
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -21,6 +22,7 @@ END_TOLERANCE_SECONDS = 0.05
 _NO_SAMPLES = "it holds no samples"
 _BLOCK_SAMPLES = 1 << 21
 _MAX_HELD_BLOCKS = 32
+_MAX_SAMPLES_IN_MEMORY = 1 << 24
 _PHASE_EXCERPTS = 32
 _PHASE_EXCERPT_FRAMES = 8192
 
@@ -53,7 +55,7 @@ def _count_frames(decoder: Decoder) -> int:
 def read(path: Path, channel: int | None = None) -> tuple[torch.Tensor, int]:
     """A whole recording and its sample rate."""
     rate = probe(path, channel)
-    return torch.cat(list(read_blocks(path, channel))), rate
+    return _joined(read_blocks(path, channel)), rate
 
 
 def read_blocks(path: Path, channel: int | None = None) -> Generator[torch.Tensor, None, None]:
@@ -70,13 +72,11 @@ def read_blocks(path: Path, channel: int | None = None) -> Generator[torch.Tenso
             raise AudioError(_NO_SAMPLES)
 
 
-def read_stretches(
-    path: Path, stretches: Sequence[Stretch], channel: int | None = None
-) -> Iterator[Iterator[torch.Tensor]]:
-    """The blocks of each stretch, from one pass over the file. Stretches are sorted by start, and may overlap.
+def read_stretches(path: Path, stretches: Sequence[Stretch], channel: int | None = None) -> Iterator[torch.Tensor]:
+    """The samples of each stretch, from one pass over the file. Stretches are sorted by start, and may overlap.
 
-    As with `itertools.groupby`, take what you need of one stretch before asking for the next. A stretch that lies
-    outside the file raises its own `AudioError`, and the others can still be read.
+    A stretch that lies outside the file raises `AudioError`. One of more than some minutes is mapped from a temporary
+    file, so that it need not fit in memory.
     """
     if any(second.start < first.start for first, second in pairwise(stretches)):
         raise ValueError("stretches must be sorted by start")
@@ -86,16 +86,23 @@ def read_stretches(
             first = round(stretch.start * decoder.rate)
             last = max(first + 1, round(stretch.end * decoder.rate))
             blocks = _seek(decoder, first, last, channel, signs) if decoder.seekable else stream.between(first, last)
-            yield _whole(blocks, stretch, decoder.rate)
+            samples = _joined(blocks) if last - first <= _MAX_SAMPLES_IN_MEMORY else _joined_on_disk(blocks)
+            reached = stretch.start + (len(samples) + 1) / decoder.rate
+            if not len(samples) or reached < stretch.end - END_TOLERANCE_SECONDS:
+                raise AudioError(f"the recording ends before {stretch.end:g} s, where a stretch of it does")
+            yield samples
 
 
-def _whole(blocks: Iterator[torch.Tensor], stretch: Stretch, rate: int) -> Iterator[torch.Tensor]:
-    frames = 0
-    for block in blocks:
-        frames += len(block)
-        yield block
-    if frames == 0 or stretch.start + (frames + 1) / rate < stretch.end - END_TOLERANCE_SECONDS:
-        raise AudioError(f"the recording ends before {stretch.end:g} s, where this stretch of it does")
+def _joined(blocks: Iterator[torch.Tensor]) -> torch.Tensor:
+    return torch.cat([torch.empty(0), *blocks])
+
+
+def _joined_on_disk(blocks: Iterator[torch.Tensor]) -> torch.Tensor:
+    with tempfile.TemporaryFile() as file:
+        for block in blocks:
+            file.write(block.numpy().tobytes())
+        file.flush()
+        return torch.from_numpy(np.memmap(file, np.float32, "c")) if file.tell() else torch.empty(0)
 
 
 def _seek(
@@ -133,7 +140,7 @@ class _Rewinder:
             self._restart()
         for start, block in self._onwards(first):
             if start + len(block) > first:
-                yield block[max(0, first - start) : last - start].clone()
+                yield block[max(0, first - start) : last - start]
             if start + len(block) >= last:
                 return
 

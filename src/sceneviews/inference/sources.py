@@ -104,8 +104,8 @@ def clip_sounds(clips: Sequence[Clip], channel: int | None) -> Iterator[tuple[Pl
         try:
             rate = reading.probe(path, channel)
             stretches = [stretch for place in places if (stretch := clips[place.source].stretch)]
-            for blocks in reading.read_stretches(path, stretches, channel):
-                yield places[done], _joined(blocks, rate)
+            for samples in reading.read_stretches(path, stretches, channel):
+                yield places[done], (samples, rate)
                 done += 1
         except AudioError as error:
             yield from ((place, error) for place in places[done:])
@@ -142,10 +142,3 @@ def _as_list(inputs: Any) -> Iterable[Any]:
 def _mono(array: Any, channel: int | None) -> torch.Tensor:
     samples = as_waveforms(array).detach().cpu()
     return reading.mono(samples.numpy().T, channel) if samples.ndim == 2 else samples
-
-
-def _joined(blocks: Iterator[torch.Tensor], rate: int) -> Sound:
-    try:
-        return torch.cat(list(blocks)), rate
-    except AudioError as error:
-        return error

@@ -47,9 +47,9 @@ def openings(
     limit = round(seconds * reading.probe(path, channel))
     parts = sorted((stretch, place) for place, stretch in enumerate(stretches) if stretch is not None)
     if parts:
-        found = reading.read_stretches(path, [stretch for stretch, _ in parts], channel)
-        for (_, place), blocks in zip(parts, found, strict=True):
-            yield place, _first_samples(blocks, limit)
+        shortened = [Stretch(start, min(end, start + seconds)) for (start, end), _ in parts]
+        for (_, place), samples in zip(parts, reading.read_stretches(path, shortened, channel), strict=True):
+            yield place, samples.numpy()
     for place, stretch in enumerate(stretches):
         if stretch is None:
             with closing(reading.read_blocks(path, channel)) as blocks:

@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 from support import planted_views
 
 from sceneviews import KNN, MLP, SVM, Blend, Fusion, Logistic, NaiveBayes
-from sceneviews.classifiers import svm
+from sceneviews.classifiers import pairs
 
 (ROWS,), LABELS = planted_views(1, 400, classes=5, noise=2)
 VARIANCE = ROWS[:250].var(0).sum()
@@ -33,7 +33,7 @@ def test_labels_equal_scikit_learns(ours, theirs):
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_the_svm_is_the_same_without_a_kernel_matrix(kernel, monkeypatch, two_threads):
     expected = SVM(kernel=kernel).fit(ROWS, LABELS).predict_proba(ROWS)
-    monkeypatch.setattr(svm, "_MAX_KERNEL_ROWS", 10)
+    monkeypatch.setattr(pairs, "_MAX_KERNEL_ROWS", 10)
     np.testing.assert_allclose(SVM(kernel=kernel).fit(ROWS, LABELS).predict_proba(ROWS), expected, atol=5e-3)
 
 

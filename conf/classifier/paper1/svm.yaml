@@ -3,3 +3,4 @@ defaults:
 
 C: 0.01
 relative_c: 1.0
+balanced: false

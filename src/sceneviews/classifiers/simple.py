@@ -1,7 +1,7 @@
 """Nearest neighbours, Gaussian naive Bayes and logistic regression."""
 
 import warnings
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -18,10 +18,19 @@ class KNN(Classifier):
     metric: Literal["euclidean", "cosine"] = "euclidean"
 
     tunable = ("k", "metric")
+    predicts_on_device: ClassVar[bool] = True
+
+    @property
+    def flexibility(self) -> float:
+        return 1 / self.k
 
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
         self.rows_, self.labels_ = self._prepare(rows - self.mean_), labels
-        self.offsets_ = self.rows_.norm(dim=1).square() / 2 * (self.metric == "euclidean")
+        # The nearest row y has the largest xᵀy - ‖y‖² / 2, and among unit rows the largest xᵀy.
+        if self.metric == "euclidean":
+            self.offsets_ = self.rows_.norm(dim=1).square() / 2
+        else:
+            self.offsets_ = rows.new_zeros(len(rows))
 
     def _prepare(self, rows: torch.Tensor) -> torch.Tensor:
         return functional.normalize(rows + self.mean_, eps=1e-30) if self.metric == "cosine" else rows
@@ -29,7 +38,8 @@ class KNN(Classifier):
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
         nearness = product(self._prepare(rows), self.rows_.T).sub_(self.offsets_)
         nearest = nearness.topk(min(self.k, len(self.rows_))).indices
-        return functional.one_hot(self.labels_[nearest], len(self.classes_)).double().mean(1)
+        votes = self.labels_[nearest][..., None] == torch.arange(len(self.classes_), device=rows.device)
+        return votes.double().mean(1)
 
 
 class NaiveBayes(Classifier):
@@ -46,18 +56,24 @@ class NaiveBayes(Classifier):
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
         rows = rows.double()
         linear = self.linear_ @ rows.T
-        return ((linear + self.quadratic_ @ rows.square_().T).T + self.offsets_).softmax(1)
+        return ((linear + self.quadratic_ @ rows.mul_(rows).T).T + self.offsets_).softmax(1)
 
 
 class Logistic(Classifier):
     """Multinomial logistic regression, minimising the mean loss plus `penalty` v ‖W‖² / 2.
 
-    v is the features' total variance, so that one value suits any scale, width and number of rows.
+    v is the features' total variance, so that one value suits any scale, width and number of rows. With `balanced`,
+    each class weighs the same however few its rows.
     """
 
     penalty: PositiveFloat = 1e-4
+    balanced: bool = True
 
-    tunable = ("penalty",)
+    tunable = ("penalty", "balanced")
+
+    @property
+    def flexibility(self) -> float:
+        return 1 / self.penalty
 
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
         from sklearn.exceptions import ConvergenceWarning
@@ -65,7 +81,9 @@ class Logistic(Classifier):
 
         scale = total_variance(rows) ** 0.5
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(C=1 / self.penalty / len(rows), max_iter=300)
+            warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
+            weights = "balanced" if self.balanced else None
+            fitted = LogisticRegression(C=1 / self.penalty / len(rows), max_iter=300, class_weight=weights)
             fitted.fit((rows - self.mean_).div_(scale).numpy(), labels.numpy())
         # With two classes scikit-learn keeps only the second's logit.
         missing = len(self.classes_) - len(fitted.coef_)

@@ -1,91 +1,118 @@
 """The one-against-one support vector machine."""
 
-from itertools import combinations
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import PositiveFloat
 
-from sceneviews.classifiers.base import Classifier
-from sceneviews.core.hardware import map_on_cores
-from sceneviews.core.linalg import product, squared_distances, total_variance
+from sceneviews.classifiers.base import Classifier, class_weights
+from sceneviews.classifiers.pairs import Kernel, solve_pairs
+from sceneviews.core.hardware import resolve_device
+from sceneviews.core.linalg import product, total_variance
 
-_MAX_KERNEL_ROWS = 8_000
-"""Past this many rows in a pair of classes, libsvm computes the kernel as it goes, in bounded memory."""
 _MARGIN_SLOPE = 2.0
+_MARGINS_AT_ONCE = 2**24
 
 
 class SVM(Classifier):
-    """libsvm's solution and vote, with each pair's kernel matrix computed by one matrix product.
+    """libsvm's solution and vote, with the kernel matrices computed by matrix products.
 
     With v the features' total variance, the kernel is xᵀy or exp(-gamma ‖x - y‖² / v). Unless `C` is given, it is
-    `relative_c`, over v for the linear kernel, so that one value suits any scale and width.
+    `relative_c`, over v for the linear kernel, so that one value suits any scale and width. With `balanced`, each class
+    weighs the same however few its rows.
+
+    >>> SVM(kernel="rbf").fit(rows, labels).predict_proba(new_rows)  # (new rows, classes)
     """
 
     C: PositiveFloat | None = None
     relative_c: PositiveFloat = 3.0
     kernel: Literal["linear", "rbf"] = "linear"
     gamma: PositiveFloat = 0.5
+    balanced: bool = True
 
-    tunable = ("C", "relative_c", "kernel", "gamma")
+    tunable = ("C", "relative_c", "kernel", "gamma", "balanced")
+    predicts_on_device: ClassVar[bool] = True
+
+    def unused_settings(self) -> tuple[str, ...]:
+        unused = []
+        if self.C is not None:
+            unused.append("relative_c")
+        if self.kernel == "linear":
+            unused.append("gamma")
+        return tuple(unused)
+
+    @property
+    def flexibility(self) -> float:
+        penalty = self.C or self.relative_c
+        return penalty if self.kernel == "linear" else penalty * (1 + self.gamma)
 
     def _fit(self, rows: torch.Tensor, labels: torch.Tensor) -> None:
-        from sklearn.svm import SVC
-
         self.variance_ = total_variance(rows)
         penalty = self.C or self.relative_c / (self.variance_ if self.kernel == "linear" else 1)
         labels, order = labels.sort(stable=True)
         rows, sizes = rows[order].sub_(self.mean_), labels.bincount().tolist()
-        members, parts = torch.arange(len(rows)).split(sizes), rows.split(sizes)
-        own = [self._kernel(part, part) if len(part) < _MAX_KERNEL_ROWS else part[:0] for part in parts]
+        weights = class_weights(labels) if self.balanced else torch.ones(len(sizes), dtype=torch.float64)
+        duals, offsets = solve_pairs(rows, sizes, penalty * weights, self._kernel(), resolve_device(self.device))
 
-        def solve(pair: tuple[int, int]) -> tuple[torch.Tensor, torch.Tensor, float]:
-            first, second = pair
-            chosen = torch.cat([members[first], members[second]])
-            if len(chosen) > _MAX_KERNEL_ROWS:
-                machine, inputs = SVC(C=penalty, kernel=self.kernel, gamma=self.gamma / self.variance_), rows[chosen]
-            else:
-                cross = self._kernel(parts[first], parts[second])
-                inputs = torch.cat([torch.cat([own[first], cross], 1), torch.cat([cross.T, own[second]], 1)])
-                machine = SVC(C=penalty, kernel="precomputed")
-            machine.fit(inputs.double().numpy(), (labels[chosen] == second).numpy())
-            # Negated, so that a positive decision is a vote for the first class.
-            return chosen[machine.support_], -torch.tensor(machine.dual_coef_[0]).to(rows), -machine.intercept_[0]
-
-        solutions = map_on_cores(solve, combinations(range(len(parts)), 2), rows.device)
-        supports, coefficients, intercepts = zip(*solutions, strict=True)
-        support, duals, self.intercepts_ = torch.cat(supports), torch.cat(coefficients), rows.new_tensor(intercepts)
-        pairs = torch.repeat_interleave(torch.tensor([len(dual) for dual in coefficients]))
-        if self.kernel == "linear":
-            self.weights_ = self._combine(torch.stack([pairs, support]), duals, rows)
+        used = duals.any(1)
+        first, second = torch.triu_indices(len(sizes), len(sizes), 1)
+        # A linear machine is kept as a vector for each pair, unless its support vectors take less room.
+        if self.kernel == "linear" and len(first) * rows.shape[1] <= int(used.sum()) * (rows.shape[1] + len(sizes)):
+            pulls = _sums_by_class(duals, rows, sizes)
+            self.weights_, self.intercepts_ = pulls[first, second] - pulls[second, first], offsets[first, second]
         else:
-            used, places = support.unique(return_inverse=True)
-            self.support_, self.places_, self.duals_ = rows[used], torch.stack([pairs, places]), duals
+            self.support_, self.duals_, self.offsets_ = rows[used], duals[used], offsets
+            self.sizes_ = labels[used].bincount(minlength=len(sizes)).tolist()
 
-    def _combine(self, places: torch.Tensor, duals: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        """For each pair of classes, the sum of its rows weighted by their dual coefficients."""
-        shape = len(self.intercepts_), len(rows)
-        return torch.sparse_coo_tensor(places, duals, shape, check_invariants=True) @ rows
+    def upgrade_state(self) -> None:
+        """Release 0.1.0 kept an RBF machine's signed coefficients as a list, each with its pair and support vector."""
+        if "places_" not in vars(self):
+            return
+        classes, (pairs, vectors) = len(self.classes_), vars(self).pop("places_")
+        first, second = torch.triu_indices(classes, classes, 1)[:, pairs]
+        owners = torch.zeros(len(self.support_), dtype=torch.long)
+        owners[vectors] = torch.where(self.duals_ > 0, first, second)
+        duals = self.duals_.new_zeros(len(owners), classes)
+        duals[vectors, first + second - owners[vectors]] = self.duals_.abs()
+        self.duals_, self.sizes_ = duals, owners.bincount(minlength=classes).tolist()
+        self.offsets_ = _antisymmetric(vars(self).pop("intercepts_")[:, None], classes)[..., 0]
 
-    def _kernel(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-        if self.kernel == "linear":
-            return product(left, right.T)
-        return squared_distances(left, right).mul_(-self.gamma / self.variance_).exp_()
+    def _kernel(self) -> Kernel:
+        return Kernel(self.kernel, self.gamma / self.variance_)
 
-    def _decisions(self, rows: torch.Tensor) -> torch.Tensor:
-        if self.kernel == "linear":
-            return rows @ self.weights_.T + self.intercepts_
-        return self._combine(self.places_, self.duals_, self._kernel(self.support_, rows)).T + self.intercepts_
+    def _margins(self, rows: torch.Tensor) -> torch.Tensor:
+        """(classes, classes, rows): positive where the first class beats the second."""
+        if "weights_" in vars(self):
+            return _antisymmetric(product(self.weights_, rows.T) + self.intercepts_[:, None], len(self.classes_))
+        pulls = _sums_by_class(self.duals_, self._kernel()(self.support_, rows), self.sizes_)
+        return (pulls - pulls.transpose(0, 1)).add_(self.offsets_[..., None])
 
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
-        count = len(self.classes_)
-        first, second = torch.triu_indices(count, count, 1)
-        margins = rows.new_zeros((len(rows), count, count), dtype=torch.float64)
-        margins[:, first, second] = self._decisions(rows).double()
-        margins = margins - margins.mT
+        margins = self._margins(rows)
+        winner = margins.sign().relu_().sum(1).T.argmax(1, keepdim=True)
         # Price et al.'s coupling of the pairwise odds.
-        probabilities = (-(-_MARGIN_SLOPE * margins).logsumexp(2)).softmax(1)
+        probabilities = (-margins.mul_(-_MARGIN_SLOPE).logsumexp(1)).T.double().softmax(1)
         # Where the pairs contradict each other, the vote's winner trades places with the most probable class.
-        winner, likeliest = (margins > 0).sum(2).argmax(1, keepdim=True), probabilities.argmax(1, keepdim=True)
+        likeliest = probabilities.argmax(1, keepdim=True)
         highest = probabilities.gather(1, likeliest)
         return probabilities.scatter(1, likeliest, probabilities.gather(1, winner)).scatter(1, winner, highest)
+
+    def _chunk_rows(self) -> int:
+        return max(1, min(super()._chunk_rows(), _MARGINS_AT_ONCE // len(self.classes_) ** 2))
+
+
+def _sums_by_class(duals: torch.Tensor, values: torch.Tensor, sizes: list[int]) -> torch.Tensor:
+    """(classes, classes, width): at [i, j], the `values` of class i's rows, weighted by their duals against class j."""
+    return torch.stack(
+        [weights.T @ part for weights, part in zip(duals.split(sizes), values.split(sizes), strict=True)]
+    )
+
+
+def _antisymmetric(pairs: torch.Tensor, classes: int) -> torch.Tensor:
+    """From (pairs, width), in the order (0, 1), (0, 2), …, (1, 2), …, to (classes, classes, width)."""
+    first = torch.arange(classes, device=pairs.device)[:, None]
+    second = first.T
+    low, high = torch.minimum(first, second), torch.maximum(first, second)
+    pairs_before_low = low * (2 * classes - low - 1) // 2
+    places = (pairs_before_low + high - low - 1).clamp_min(0)
+    return pairs[places] * (second - first).sign().to(pairs.dtype)[..., None]

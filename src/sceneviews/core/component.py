@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import itertools
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform
@@ -73,6 +73,9 @@ class Component:
         """Tunable settings that have no effect beside the others. They are neither tuned nor reported."""
         return ()
 
+    def upgrade_state(self) -> None:
+        """Called after loading, to bring fitted state that an earlier release saved into today's form."""
+
     def require_fitted(self) -> None:
         """Raise scikit-learn's `NotFittedError` before `fit`."""
         if not self.__sklearn_is_fitted__():
@@ -114,9 +117,7 @@ def _refuse_unknown(cls: type, settings: Collection[str], known: Collection[str]
             raise SceneviewsError(f"{key} is not a setting of {cls.__name__}, which has {listing(known, 30) or 'none'}")
 
 
-@cache
-def _checker(cls: type) -> pydantic.TypeAdapter[Any]:
-    return pydantic.TypeAdapter(cls)
+_checker: Callable[[type], pydantic.TypeAdapter[Any]] = cache(pydantic.TypeAdapter)
 
 
 def create(cls: type[Part], settings: Spec, section: str = "") -> Part:
@@ -275,6 +276,7 @@ def restore(description: Any, tensors: Mapping[str, torch.Tensor], trusted: Trus
             replaced = {name: shared[name] for name in setting_names(cls) if name in shared}
             part = create(cls, inner(settings) | replaced)
             vars(part).update({name: item for name, item in inner(state).items() if _is_state(name)})
+            part.upgrade_state()
             return part
         case dict():
             raise SceneviewsError(f"the description holds an entry of no known form, with {listing(description)}")

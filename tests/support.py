@@ -52,7 +52,7 @@ def write_dcase_lists(folder, lists):
 
 
 def read_rows(source):
-    text = source if isinstance(source, str) else source.read_text("utf-8")
+    text = source if isinstance(source, str) else source.read_text("utf-8-sig")
     return list(csv.DictReader(io.StringIO(text)))
 
 

@@ -19,10 +19,6 @@ class ClassScores:
     recall: np.ndarray
     f1: np.ndarray
 
-    def macro_f1(self) -> float:
-        """The mean over the classes that have clips."""
-        return float(self.f1[self.clips > 0].mean())
-
 
 @dataclass(frozen=True)
 class Calibration:

@@ -92,7 +92,7 @@ class RunMetrics(SystemScores):
     pooled_accuracy: float | None = None
     """The accuracy of one verdict for each location or recording and true class, if any has several test clips."""
     pooled_by: str | None = None
-    """`location` or `recording`."""
+    """`location`, `recording` or `site`."""
     pooled_verdicts: int | None = None
     dataset: str
     system: str
@@ -122,6 +122,11 @@ class RunMetrics(SystemScores):
         return super().from_json(stored)
 
     @property
+    def is_evaluation(self) -> bool:
+        """Whether these are the scores of a model that was trained earlier."""
+        return not self.folds
+
+    @property
     def has_baseline(self) -> bool:
         """Whether there is a baseline that is not the reported system itself."""
         return self.baseline_accuracy is not None and self.reported != BASELINE
@@ -143,8 +148,10 @@ class ScoredClips(JsonRecord):
     """For each group, whether the clip's value of it also had training clips."""
     audio: list[str] | None = None
     """A hash of the clip's sound, by which it is known under any name. Ready embeddings have none."""
-    recording: list[str] | None = None
-    """The file that holds the clip, if some clips are stretches of longer files."""
+    place: list[str] | None = None
+    """What the clip shares with others that were recorded with it, or "" if that is not known."""
+    place_kind: str | None = None
+    """What most of the places are: `location`, `recording` or `site`."""
 
     def __post_init__(self) -> None:
         columns = [column for column in self.values() if isinstance(column, list)]
@@ -153,21 +160,33 @@ class ScoredClips(JsonRecord):
             raise ValueError("the columns of the test clips are empty, or differ in length")
 
     def correct(self) -> np.ndarray:
-        return np.array(self.predicted) == np.array(self.label)  # type: ignore[no-any-return]
+        correct: np.ndarray = np.equal(self.predicted, self.label)
+        return correct
+
+    def _places(self) -> list[str]:
+        return self.place or self.groups.get(LOCATION) or [""] * len(self.id)
 
     @property
     def unit(self) -> str:
-        """What the data says of which clips belong together: `location`, `recording` or, if nothing, `clip`."""
-        if any(self.groups.get(LOCATION, [])):
-            return LOCATION
-        return "recording" if self.recording else "clip"
+        """What holds clips together: their `location`, `recording` or `site` or, if nothing does, the `clip` alone."""
+        return (self.place_kind or LOCATION) if any(self._places()) else "clip"
 
     def units(self) -> np.ndarray:
-        """A number for each clip, shared by the clips of one location or, where that is not known, one recording."""
-        locations = self.groups.get(LOCATION) or [""] * len(self.id)
+        """A number for each clip, shared by the clips of one place."""
         numbers: dict[tuple[str, str], int] = {}
         keys = [
-            (LOCATION, location) if location else ("recording", recording)
-            for location, recording in zip(locations, self.recording or self.id, strict=True)
+            ("place", place) if place else ("clip", name) for place, name in zip(self._places(), self.id, strict=True)
         ]
         return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationMetrics(RunMetrics):
+    """A saved model's scores on a data set. They leave out the clips that the fields below name."""
+
+    trained_on: list[str]
+    """The clips whose sound, or some of it, the model was trained on."""
+    from_training_recordings: list[str]
+    """Other stretches of the files that it was trained on."""
+    unknown_classes: dict[str, int]
+    """The number of clips of each class that the model does not have."""

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.files import read_json, write_json
+from sceneviews.core.files import write_json
 from sceneviews.core.records import LOCATION, EmbeddingSet
 from sceneviews.core.tables import write_csv
 from sceneviews.evaluation.metrics import mean_over_folds, pooled_verdicts, scores
 from sceneviews.evaluation.records import BASELINE, FoldResult, FoldTraining, RunMetrics, ScoredClips, SystemScores
 from sceneviews.experiments import run_folder
+from sceneviews.experiments.clip_identity import file_keys, places, sound_keys
 from sceneviews.reporting.page import Page
 from sceneviews.reporting.run_page import run_page
 
@@ -32,14 +33,15 @@ class Results:
     def write(self, folder: Path, config: dict[str, Any]) -> Page:
         """Write the predictions, the clips, the page and, last of all, the metrics. The page shows `config`."""
         page = run_page(self.metrics, self.clips, config)
-        columns = self._prediction_columns()
+        columns = self.prediction_columns()
         write_csv(folder / run_folder.PREDICTIONS, list(columns), zip(*columns.values(), strict=True))
         write_json(folder / run_folder.CLIPS, self.clips.to_json())
         page.write(folder / run_folder.REPORT)
         write_json(folder / run_folder.METRICS, self.metrics.to_json())
         return page
 
-    def _prediction_columns(self) -> dict[str, list[Any]]:
+    def prediction_columns(self) -> dict[str, list[Any]]:
+        """The columns of predictions.csv, by their headings."""
         clips, classes = self.clips, self.metrics.classes
         columns: dict[str, list[Any]] = {
             "filename": clips.id,
@@ -55,13 +57,9 @@ class Results:
 
 def read_results(folder: Path) -> Results:
     """The results of a finished run or evaluation, of any release."""
-    if not all((folder / name).is_file() for name in (run_folder.METRICS, run_folder.CLIPS)):
-        raise SceneviewsError(
-            f"{folder} is not the folder of a finished run: it lacks {run_folder.METRICS} or {run_folder.CLIPS}"
-        )
+    stored_metrics, stored_clips = run_folder.read_metrics(folder), run_folder.read_clips(folder)
     try:
-        metrics = RunMetrics.from_json(read_json(folder / run_folder.METRICS))
-        clips = ScoredClips.from_json(read_json(folder / run_folder.CLIPS))
+        metrics, clips = RunMetrics.from_json(stored_metrics), ScoredClips.from_json(stored_clips)
         if not {*clips.label, *clips.predicted, *(clips.baseline or [])} <= set(range(len(metrics.classes))):
             raise ValueError("some clips have classes that the metrics do not list")
     except ValueError as error:
@@ -177,14 +175,6 @@ def _scored_clips(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> Scor
         baseline=[label for fold in folds for label in fold.predicted[BASELINE].tolist()],
         groups={name: values[rows].tolist() for name, values in groups.items()},
         seen=seen,
-        audio=None if plan.corpus.vectors else [plan.contents[row] for row in rows],
-        recording=[str(clip.path) for clip in clips] if any(clip.stretch for clip in clips) else None,
+        audio=sound_keys(clips, file_keys(clips, plan.recipe.cache_dir)),
+        **places(clips),
     )
-
-
-def run_metrics(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> dict[str, Any]:
-    return collect_results(plan, data, folds).metrics.to_json()
-
-
-def tested_clips(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> dict[str, Any]:
-    return _scored_clips(plan, data, folds).to_json()

@@ -18,17 +18,11 @@ _CURVES = {"loss": ("Training loss", 1), "validation_accuracy": ("Validation acc
 
 
 def title(metrics: RunMetrics) -> str:
-    metrics = _typed(metrics)
     tags = [name for name in ("synthetic", "adapted") if metrics[name] and name not in metrics.dataset]
     return f"{metrics.dataset}: {metrics.system}" + "".join(f" ({tag})" for tag in tags)
 
 
-def _typed(metrics: Any) -> RunMetrics:
-    return metrics if isinstance(metrics, RunMetrics) else RunMetrics.from_json(metrics)
-
-
 def systems_table(metrics: RunMetrics) -> Table:
-    metrics = _typed(metrics)
     folds = len(metrics.folds)
     accuracy = f"Accuracy (%), mean ± SD of {folds} folds" if folds > 1 else "Accuracy (%)"
     rows = [
@@ -39,6 +33,8 @@ def systems_table(metrics: RunMetrics) -> Table:
 
 
 def _role(system: str, metrics: RunMetrics) -> str:
+    if metrics.is_evaluation:
+        return ""
     if system == metrics.saved_system and len(metrics.folds) > 1:
         return "method of the saved model, which was then trained on all clips"
     if system == metrics.saved_system:
@@ -68,8 +64,6 @@ def terminal_summary(metrics: RunMetrics) -> str:
 
 def run_page(metrics: RunMetrics, clips: ScoredClips, config: dict[str, Any]) -> Page:
     """The page of a run, or of a saved model's evaluation. It shows `config` under its last heading."""
-    metrics = _typed(metrics)
-    clips = clips if isinstance(clips, ScoredClips) else ScoredClips.from_json(clips)
     correct = {score_sections.SYSTEM: clips.correct()}
     if metrics.has_baseline:
         correct["Baseline"] = np.array(clips.baseline) == np.array(clips.label)
@@ -83,7 +77,7 @@ def run_page(metrics: RunMetrics, clips: ScoredClips, config: dict[str, Any]) ->
     sections.append(score_sections.precision_section(matrix, metrics.classes))
     sections.append(score_sections.calibration_section(clips))
     sections += score_sections.breakdown_sections(clips, metrics.classes, correct)
-    if metrics.folds:
+    if not metrics.is_evaluation:
         sections += [*_model_sections(metrics.folds), _validation_section(metrics)]
 
     summary, tiles = _headline(metrics, clips, correct)

@@ -2,9 +2,14 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
+from sceneviews.cli.model_commands import add_model_arguments, load_model
+from sceneviews.cli.outputs import check_new_folder
 from sceneviews.cli.parsing import Commands
 from sceneviews.core.errors import SceneviewsError
+
+_DATA_HELP = "a manifest, annotations, or a folder with a folder for each class"
 
 
 def add_commands(commands: Commands) -> None:
@@ -13,6 +18,20 @@ def add_commands(commands: Commands) -> None:
     report.add_argument(
         "--audio", action="store_true", help="put up to ten seconds of one training clip, and its stems, into the page"
     )
+
+    evaluate = commands.add(
+        "evaluate",
+        _evaluate,
+        "score a saved model on labelled clips",
+        "run new_site.csv --out scores",
+        "run new_recordings",
+        "run table.xlsx dataset.columns.label=species",
+    )
+    add_model_arguments(evaluate)
+    evaluate.add_argument("data", type=Path, metavar="DATA", help=_DATA_HELP)
+    evaluate.add_argument("settings", nargs="*", metavar="dataset.KEY=VALUE", help="how to read DATA")
+    evaluate.add_argument("--out", type=Path, metavar="DIR", help="a new folder; by default, one under outputs/")
+    evaluate.add_argument("--skip-bad", action="store_true", help="go on without the clips that cannot be read")
 
     compare = commands.add(
         "compare", _compare, "put runs side by side", "run1 run2", "sweep/*/ --format latex > table.tex"
@@ -26,7 +45,7 @@ def _report(options: argparse.Namespace) -> None:
 
     if sweep.is_sweep(options.folder):
         print(sweep.summarise(options.folder)[0])
-    elif all((options.folder / name).is_file() for name in (run_folder.METRICS, run_folder.CLIPS)):
+    elif run_folder.is_finished(options.folder):
         from sceneviews.experiments.full_report import full_report
 
         print(f"Report: {full_report(options.folder, options.audio)}")
@@ -41,3 +60,42 @@ def _compare(options: argparse.Namespace) -> None:
     if len(options.folders) < 2:
         raise SceneviewsError("give at least two runs to compare")
     print(document(compare(options.folders), options.format))
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    from sceneviews.experiments import run_folder
+    from sceneviews.experiments.evaluating import evaluate
+    from sceneviews.reporting.run_page import terminal_summary
+
+    if others := sorted(key for key in _keys(options.settings) if not key.startswith("dataset.")):
+        raise SceneviewsError(f"{others[0]} is not of the form dataset.KEY=VALUE; the saved model fixes all the rest")
+    dataset = _compose_for(options.data, options.settings)["dataset"]
+    if options.out:
+        check_new_folder(options.out)
+    evaluation = evaluate(load_model(options), options.run, dataset, options.skip_bad)
+    name = run_folder.slug(f"{options.run.resolve().name}-on-{options.data.resolve().stem}")
+    config = {"saved_model": str(options.run.absolute()), "dataset": dataset}
+    with (
+        run_folder.claim(options.out, name, overwrite=False) as folder,
+        run_folder.new_results(folder, config) as draft,
+    ):
+        evaluation.write(draft, config)
+    print(terminal_summary(evaluation.metrics), f"Report: {folder / run_folder.REPORT}", sep="\n")
+
+
+def _compose_for(data: Path, settings: list[str]) -> dict[str, Any]:
+    """The settings that `train` would have for DATA, whose kind is told from the path."""
+    from sceneviews.cli.settings import compose
+    from sceneviews.data.settings import dataset_settings
+
+    if _keys(settings) & {"dataset", "dataset.path"}:
+        raise SceneviewsError("DATA names the data set, so leave out dataset= and dataset.path=")
+    found = dataset_settings(data.expanduser().absolute())
+    choice = found["_target_"].rpartition(".")[2].lower()  # Each reader's file in conf/dataset bears its name.
+    config = compose([f"dataset={choice}", *settings])
+    config["dataset"] |= {key: value for key, value in found.items() if config["dataset"].get(key) is None}
+    return config
+
+
+def _keys(settings: list[str]) -> set[str]:
+    return {text.lstrip("+").partition("=")[0] for text in settings}

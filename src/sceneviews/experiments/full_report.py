@@ -41,7 +41,10 @@ def full_report(folder: Path, audio: bool = False) -> Path:
 
     Only with `audio` does the page hold any of the run's sound.
     """
-    results, config = read_results(folder), run_folder.read_config(folder)
+    results = read_results(folder)
+    if results.metrics.is_evaluation:
+        raise SceneviewsError(f"{folder} holds an evaluation, whose report is complete; give the folder of a run")
+    config = run_folder.read_config(folder)
     page = run_page(results.metrics, results.clips, config)
     plan = preparation.check(Recipe.of(config | {"device": "auto"}), training=False)
     plan = preparation.extract(plan, training=False)
@@ -58,7 +61,8 @@ def full_report(folder: Path, audio: bool = False) -> Path:
     fitted = FittedSplit(plan.corpus, split, preparation.load(plan), plan.recipe.extractor, pipeline, plan.recipe.adapt)
 
     sections = list(page.sections)
-    for analysis in (partial(stems.separation, audio=audio), *_ANALYSES):
+    separation: Analysis = partial(stems.separation, audio=audio)
+    for analysis in (separation, *_ANALYSES):
         for section in analysis(fitted):
             log.info("Added: %s", section.title)
             sections.append(section)

@@ -140,7 +140,7 @@ def _written_files(folder: Path) -> list[str]:
 
 
 @contextmanager
-def claim(folder: str | None, name: str, overwrite: bool) -> Iterator[Path]:
+def claim(folder: str | Path | None, name: str, overwrite: bool) -> Iterator[Path]:
     """Hold `folder` or else the first free `outputs/name`. One that an unfinished run left is taken up again."""
     for place in [Path(folder).absolute()] if folder else _numbered(Path("outputs", name).absolute()):
         lock = FileLock(place / _MARK / "lock")

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from sceneviews.cli.model_commands import add_model_arguments, load_model
-from sceneviews.cli.outputs import check_new_folder
-from sceneviews.cli.parsing import Commands
+from sceneviews.cli.outputs import check_free, check_new_folder
+from sceneviews.cli.parsing import Commands, add_device, add_overwrite
 from sceneviews.core.errors import SceneviewsError
 
 _DATA_HELP = "a manifest, annotations, or a folder with a folder for each class"
+_MOST_REVIEWED_CLIPS = 500
+"""Browsers stop making players somewhere beyond this."""
 
 
 def add_commands(commands: Commands) -> None:
@@ -38,6 +40,13 @@ def add_commands(commands: Commands) -> None:
     )
     compare.add_argument("folders", type=Path, nargs="+", metavar="RUN_DIR", help="two or more runs or evaluations")
     compare.add_argument("--format", choices=("text", "markdown", "latex"), default="text")
+
+    review = commands.add("review", _review, "rank a run's clips by how likely their labels are to be wrong", "run")
+    review.add_argument("folder", type=Path, metavar="RUN_DIR")
+    review.add_argument("--out", type=Path, metavar="DIR", help="for review.html and review.csv; by default, RUN_DIR")
+    review.add_argument("--top", type=int, default=100, metavar="N", help="how many clips the page holds (100)")
+    add_device(review)
+    add_overwrite(review)
 
 
 def _report(options: argparse.Namespace) -> None:
@@ -81,6 +90,23 @@ def _evaluate(options: argparse.Namespace) -> None:
     ):
         evaluation.write(draft, config)
     print(terminal_summary(evaluation.metrics), f"Report: {folder / run_folder.REPORT}", sep="\n")
+
+
+def _review(options: argparse.Namespace) -> None:
+    from sceneviews.experiments import reviewing, run_folder
+    from sceneviews.experiments.results import read_results
+
+    if not 1 <= options.top <= _MOST_REVIEWED_CLIPS:
+        raise SceneviewsError(f"--top must be from 1 to {_MOST_REVIEWED_CLIPS}; review.csv always ranks every clip")
+    if read_results(options.folder).metrics.is_evaluation:
+        raise SceneviewsError(f"{options.folder} holds an evaluation; give the folder of a run")
+    config = run_folder.read_config(options.folder) | {"device": options.device}
+    page, table = ((options.out or options.folder) / name for name in ("review.html", "review.csv"))
+    check_free([page, table], options.overwrite, inputs=filter(None, [config["dataset"].get("path")]))
+    review = reviewing.review(reviewing.check_data(config))
+    review.page(options.top).write(page)
+    review.write_csv(table)
+    print(review.terminal_summary(), f"Listen: {page}", f"The whole ranking: {table}", sep="\n")
 
 
 def _compose_for(data: Path, settings: list[str]) -> dict[str, Any]:

@@ -48,6 +48,18 @@ def add_commands(commands: Commands) -> None:
     add_device(review)
     add_overwrite(review)
 
+    embed = commands.add(
+        "embed",
+        _embed,
+        "write a data set's embeddings with its labels, groups and splits",
+        "clips.csv --out vectors.npz",
+        "my_recordings --out vectors.npz features=logmel",
+    )
+    embed.add_argument("data", type=Path, metavar="DATA", help=_DATA_HELP)
+    embed.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="settings, as for train")
+    embed.add_argument("--out", type=Path, required=True, metavar="FILE.npz")
+    add_overwrite(embed)
+
 
 def _report(options: argparse.Namespace) -> None:
     from sceneviews.experiments import run_folder, sweep
@@ -107,6 +119,26 @@ def _review(options: argparse.Namespace) -> None:
     review.page(options.top).write(page)
     review.write_csv(table)
     print(review.terminal_summary(), f"Listen: {page}", f"The whole ranking: {table}", sep="\n")
+
+
+def _embed(options: argparse.Namespace) -> None:
+    from sceneviews.experiments import embedding, preparation
+
+    if options.out.suffix.lower() != ".npz":
+        raise SceneviewsError(f"--out must end in .npz, by which dataset=embeddings knows the file, not {options.out}")
+    # No stems are separated unless the user asks for views that are made from them.
+    defaults = [] if _keys(options.settings) & {"views", "experiment"} else ["views=none"]
+    config = _compose_for(options.data, [*defaults, *options.settings])
+    plan = embedding.check_data(config)
+    weights = [part["weights"] for part in config.values() if isinstance(part, dict) and part.get("weights")]
+    check_free([options.out], options.overwrite, inputs=[options.data, *weights])
+    plan = preparation.extract(plan, training=False)
+    arrays = embedding.embed(plan)
+    embedding.write_arrays(options.out, arrays)
+    for name, cause in plan.skipped.items():
+        print(f"Skipped {name}: {cause}")
+    clips, width = arrays[embedding.VECTORS].shape
+    print(f"Wrote {clips:,} embeddings of {width:,} numbers to {options.out}. Its arrays: {', '.join(arrays)}.")
 
 
 def _compose_for(data: Path, settings: list[str]) -> dict[str, Any]:

@@ -2,6 +2,6 @@ defaults:
   - _deep
 
 _target_: sceneviews.DeepMCCA
-n_components: null  # By default, one fewer than the classes
+n_components: null  # By default, one fewer than the classes, and at most 64
 shrinkage: 0.1
 repair: true  # Pair the rows of a class afresh in every epoch

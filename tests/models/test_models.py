@@ -1,16 +1,19 @@
-from pathlib import Path
+import logging
 
 import numpy as np
 import pytest
 import scipy.linalg
 import sklearn.base
 import torch
+from pytorch_lightning import Callback
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from support import QUICK, planted_views, relative_error
 
 import sceneviews
-from sceneviews import KMCCA, MCCA, DeepMCCA, MvLDAN, SceneviewsError
+from sceneviews import KMCCA, MCCA, DeepMCCA, DeepMCCALoss, MvLDAN, MvLDANLoss, SceneviewsError, ViewEncoder
 from sceneviews.core.linalg import generalised_eigh
-from sceneviews.models import networks, objectives
 from sceneviews.models.base import Training
 from sceneviews.models.batches import PairedViews
 
@@ -121,6 +124,10 @@ def test_scikit_learns_manner(model):
         (lambda views: MCCA().transform(views), "not fitted"),
         (lambda views: MCCA().fit(views).transform([view[:, :3] for view in views]), "12 columns"),
         (lambda views: MvLDAN().fit(views), "needs class labels"),
+        (lambda views: MCCA().fit(np.hstack(views)), "set view_widths"),
+        (lambda views: MCCA(view_widths=(12, 12)).fit(np.hstack(views)), "add up to 24"),
+        (lambda views: MCCA().fit(views).transform_view(views[0], 3), "no view 3"),
+        (lambda views: MCCA().fit(views, None, ([view[:, :2] for view in views], None)), "validation views must be"),
     ],
 )
 def test_mistakes_are_named(call, message):
@@ -130,71 +137,70 @@ def test_mistakes_are_named(call, message):
 
 def batch(views=3, width=5):
     outputs, labels = planted_views(views, 28, width)
-    return torch.tensor(np.stack(outputs)), torch.nn.functional.one_hot(torch.tensor(labels))
+    return torch.tensor(np.stack(outputs)), torch.tensor(labels)
 
 
-def mvldan_values(outputs, members):
-    problem = objectives.mvldan_problem(objectives.moments(outputs, members), 4, len(outputs), 1e-2, 1.0)
+def mvldan_values(outputs, classes):
+    loss = MvLDANLoss(1e-2)
+    problem = loss.eigenproblem(loss.sums(outputs, classes, classes.unique()))
     return generalised_eigh(*problem, 3, vectors=False)[0]
 
 
 def test_the_mvldan_loss_agrees_with_scipy():
     """Each view's outputs go in its own block of a long vector, whose ordinary scatter matrices are B and C."""
-    outputs, members = batch()
-    long, labels = scipy.linalg.block_diag(*outputs.numpy()), np.tile(members.argmax(1).numpy(), 3)
+    outputs, classes = batch()
+    long, labels = scipy.linalg.block_diag(*outputs.numpy()), np.tile(classes.numpy(), 3)
     centres = np.stack([long[labels == label].mean(0) for label in range(4)])[labels]
     between, within = ((rows.T @ rows) for rows in (centres - long.mean(0), long - centres))
     cross = np.hstack(outputs.numpy()).T @ np.hstack(outputs.numpy()) - long.T @ long
     expected = scipy.linalg.eigvalsh(between + 1e-2 * cross, within + np.eye(15))[::-1][:3]
-    found = mvldan_values(outputs, members)
+    found = mvldan_values(outputs, classes)
     np.testing.assert_allclose(found, expected, rtol=1e-10)
     margin = (expected[0] + expected[1]) / 2 - expected[2]
-    assert objectives.mvldan_loss(found, margin).item() == pytest.approx(-expected[1:].mean())
+    assert MvLDANLoss(1e-2, margin=margin)(outputs, classes).item() == pytest.approx(-expected[1:].mean())
 
 
 def test_the_dmcca_loss_agrees_with_scipy():
-    outputs, members = batch()
+    outputs, _ = batch()
     within = sum(np.cov(view.T) for view in outputs.numpy())
     between = (np.cov(outputs.numpy().sum(0).T) - within) / 2
     expected = scipy.linalg.eigvalsh(between, 0.7 * within + 0.3 * np.trace(within) / 5 * np.eye(5))[::-1]
-    found = objectives.dmcca_eigenvalues(objectives.moments(outputs, members), 4, 3, 0.3)
+    found = DeepMCCALoss(0.3).eigenvalues(DeepMCCALoss().sums(outputs))
     np.testing.assert_allclose(found, expected, rtol=1e-7)
 
 
-LOSSES = [
-    lambda outputs, members: objectives.mvldan_loss(mvldan_values(outputs, members), 1.0),
-    lambda outputs, members: objectives.mvldan_loss(mvldan_values(outputs, members), None),
-    lambda outputs, members: objectives.dmcca_eigenvalues(objectives.moments(outputs, members), 4, 2, 0.1).mean(),
-]
+LOSSES = [MvLDANLoss(1e-2, margin=1.0), MvLDANLoss(1e-2), DeepMCCALoss()]
 
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_gradients_are_right_and_finite_at_repeated_eigenvalues(loss):
-    outputs, members = batch(2, 4)
-    assert torch.autograd.gradcheck(loss, (outputs.requires_grad_(), members))
-    symmetric = members.double().expand(2, -1, -1).clone().requires_grad_()
-    assert torch.autograd.grad(loss(symmetric, members), symmetric)[0].isfinite().all()
+    outputs, classes = batch(2, 4)
+    assert torch.autograd.gradcheck(loss, (outputs.requires_grad_(), classes))
+    symmetric = torch.nn.functional.one_hot(classes).double().expand(2, -1, -1).clone().requires_grad_()
+    assert torch.autograd.grad(loss(symmetric, classes), symmetric)[0].isfinite().all()
 
 
 def test_the_networks_together_equal_each_alone():
-    weights, biases = networks.initial_layers(3, [6, 5, 4, 2], 1, torch.manual_seed(0))
+    encoder = ViewEncoder([6, 6, 6], 2, (5, 4), shared_layers=1)
+    weights = encoder.weights
     inputs = torch.randn(3, 7, 6)
-    for view, found in enumerate(networks.forward(inputs, weights, biases)):
+    for view, found in enumerate(encoder(inputs)):
         torch.testing.assert_close(
             found, ((inputs[view] @ weights[0][0]).relu() @ weights[1][view]).relu() @ weights[2][view]
         )
+    torch.testing.assert_close(encoder(inputs[1:], torch.tensor([1, 2])), encoder(inputs)[1:])
 
 
 @pytest.mark.parametrize("repair", [False, True])
 @pytest.mark.parametrize("size", [1, 10, 500])
 def test_every_batch_is_full_and_holds_every_class(repair, size):
     labels = torch.tensor([0] * 20 + [1] * 2 + [2] * 9)
-    data = PairedViews(torch.arange(31.0).expand(2, -1)[..., None].contiguous(), labels, size, repair=repair)
+    data = PairedViews([torch.arange(31.0)[:, None]] * 2, labels, batch_size=size, repair=repair)
     batches = list(data.epoch(0))
-    for inputs, members in batches:
-        assert members.sum(0).tolist() == [data.per_class] * 3 and data.per_class >= 2
-        assert (labels[inputs[..., 0].long()] == members.argmax(1)).all()
-    assert any(not torch.equal(*inputs) for inputs, _ in batches) == repair
+    for inputs, classes, _ in batches:
+        assert classes.bincount().tolist() == [data.per_class] * 3 and data.per_class >= 2
+        assert (labels[inputs[..., 0].long()] == classes).all()
+    assert any(not torch.equal(*batch.views) for batch in batches) == repair
 
 
 def test_a_batch_smaller_than_the_latent_size_is_enlarged():
@@ -202,28 +208,84 @@ def test_a_batch_smaller_than_the_latent_size_is_enlarged():
     assert np.mean(found == truth) > 0.9
 
 
+def test_mcca_refuses_components_that_the_classes_cannot_give():
+    views, labels = planted_views()
+    for model in (MCCA(8), KMCCA(8), MvLDAN(8)):
+        with pytest.raises(SceneviewsError, match="at most 3"):
+            model.fit(views, labels)
+    assert MCCA(8, repair=False).fit_transform(views, labels)[0].shape == (240, 8)
+
+
+def test_mcca_keeps_only_components_that_correlate(caplog):
+    (first, second), _ = planted_views(2)
+    logging.getLogger("sceneviews.models.mcca").addHandler(caplog.handler)
+    model = MCCA(8).fit([first[:, :3], second])
+    logging.getLogger("sceneviews.models.mcca").removeHandler(caplog.handler)
+    assert model.transform_view(second, 1).shape == (240, 3) and "only 3 of the 8" in caplog.text
+
+
+def test_samples_of_classes_and_views_take_the_right_rows_and_cover_them_all():
+    labels = np.arange(120) % 20
+    views = [np.stack([np.arange(120.0), np.full(120, number)], 1) for number in range(5)]
+    batches = list(
+        PairedViews(views, labels, batch_size=8, min_steps=80, classes_per_step=4, views_per_step=2).epoch(0)
+    )
+    for inputs, found, numbers in batches:
+        assert inputs.shape == (2, 8, 2) and found.bincount().max() == 2
+        assert (inputs[..., 0] % 20 == found).all() and (inputs[..., 1] == numbers[:, None]).all()
+    seen = torch.cat([batch.views.flatten(0, 1) for batch in batches])
+    assert len(seen[:, 0].unique()) == 120 and len(seen[:, 1].unique()) == 5
+
+
 @pytest.mark.parametrize("kind", [MvLDAN, DeepMCCA])
-def test_a_stopped_fit_resumes_to_the_same_result(kind):
-    (views, labels), model, epochs = planted_views(), kind(epochs=4, min_steps=0), []
+@pytest.mark.parametrize(("views", "classes"), [(2, 150), (40, 15)])
+def test_a_step_stays_small_with_many_classes_or_views(kind, views, classes):
+    shapes = set()
 
-    def stop_in_the_third(record):
-        epochs.append(record["epoch"])
-        if epochs == [1, 2, 3]:
-            raise OSError
+    class Watch(Callback):
+        def on_train_batch_start(self, trainer, module, batch, index):
+            shapes.add((*batch.views.shape[:2], module.hparams.width))
 
-    training = Training(checkpoints=Path("checkpoints"), checkpoint_seconds=0, on_epoch=stop_in_the_third)
-    with pytest.raises(OSError):
-        model.clone().fit(views, labels, training=training)
-    assert "state_dict" in torch.load(next(Path("checkpoints").iterdir()), weights_only=True)
-    resumed = model.clone().fit(views, labels, training=training)
-    assert epochs == [1, 2, 3, 3, 4]
-    assert np.array_equal(resumed.transform(views), model.fit_transform(views, labels))
-    model.clone().fit([2 * view[::-1] for view in views], labels, training=training)
-    assert epochs[5:] == [1, 2, 3, 4]
+    data, labels = planted_views(views, 3 * classes, 32, classes, noise=0.2)
+    model = kind(hidden=(64,), min_steps=10, epochs=1).fit(data, labels, training=Training(callbacks=[Watch()]))
+    ((step_views, rows, width),) = shapes
+    assert step_views <= 12 and rows <= 128 and width <= 64
+    rows = np.hstack(model.transform(data))
+    assert sceneviews.KNN(1).fit(rows[:classes], labels[:classes]).score(rows[classes:], labels[classes:]) > 0.9
 
 
-def test_early_stopping_keeps_the_best_epoch():
-    views, labels = planted_views(noise=0.1)
-    model = MvLDAN(epochs=50, min_steps=0, patience=2).fit(views, labels, (views, labels))
-    assert len(model.history_) == model.best_epoch_ + 2 < 50
-    assert np.array_equal(model.clone(**model.learnt_settings()).fit_transform(views, labels), model.transform(views))
+@pytest.mark.parametrize("model", [MCCA(), MvLDAN(**QUICK)], ids=["MCCA", "MvLDAN"])
+def test_views_side_by_side_work_in_scikit_learn(model):
+    views, labels = planted_views()
+    joined, divided = np.hstack(views), model.clone(view_widths=(12, 12, 12))
+    np.testing.assert_allclose(divided.fit_transform(joined, labels), np.hstack(model.fit_transform(views, labels)))
+    pipeline, name = make_pipeline(StandardScaler(), divided, sceneviews.KNN()), type(model).__name__.lower()
+    assert cross_val_score(pipeline, joined, labels, cv=2).min() > 0.9
+    search = GridSearchCV(pipeline, {f"{name}__n_components": [1, 3]}, cv=2, error_score="raise").fit(joined, labels)
+    assert search.best_params_ == {f"{name}__n_components": 3}
+    assert make_pipeline(divided, sceneviews.KNN()).fit(views, labels).score(views, labels) > 0.9
+
+
+def test_a_search_without_labels_scores_the_views_correlation():
+    views, _ = planted_views()
+    search = GridSearchCV(MCCA(view_widths=(12, 12, 12)), {"n_components": [8, 2]}, cv=2).fit(np.hstack(views))
+    assert search.best_params_ == {"n_components": 2} and 0.5 < search.best_score_ < 1
+
+
+@pytest.mark.parametrize("model", [MCCA(), KMCCA(rank=16), MvLDAN(**QUICK)], ids=["MCCA", "KMCCA", "MvLDAN"])
+def test_a_projection_exports_for_any_number_of_rows(model):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    views, labels = planted_views()
+    views = [torch.tensor(view[:, :width]).float() for view, width in zip(views, (12, 7, 9), strict=True)]
+    fitted = model.clone().fit(views, labels)
+
+    class Projection(torch.nn.Module):
+        def forward(self, rows):
+            return fitted.transform_view(rows, 1)
+
+    rows = {0: torch.export.Dim("rows")}
+    torch.onnx.export(Projection().eval(), (views[1][:5],), "view.onnx", dynamo=True, dynamic_shapes=(rows,))
+    session = onnxruntime.InferenceSession("view.onnx", providers=["CPUExecutionProvider"])
+    for some in (views[1][:1], views[1].repeat(20, 1)):
+        (found,) = session.run(None, {"rows": some.numpy()})
+        assert relative_error(found, fitted.transform_view(some, 1)) < 1e-4

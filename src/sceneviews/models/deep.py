@@ -1,37 +1,60 @@
-"""What the deep models share. Lightning is imported only to fit, so a saved model predicts without it."""
+"""What the deep estimators share. Lightning is imported only to fit, so a saved model predicts without it."""
 
 import math
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, ClassVar, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import nn
 from torch.nn import functional
 
-from sceneviews.core.errors import SceneviewsError, refuse
-from sceneviews.core.hardware import Precision
-from sceneviews.core.linalg import stack_views
-from sceneviews.models import networks
-from sceneviews.models.base import MultiViewModel, Rows, Training
+from sceneviews.core.component import TARGET, class_of
+from sceneviews.core.errors import SceneviewsError
+from sceneviews.core.hardware import Precision, float32_precision, layer_precision
+from sceneviews.core.linalg import step_scale
+from sceneviews.models import sizes
+from sceneviews.models.base import CHUNK_ROWS, LabelledViews, MultiViewModel, Training
+from sceneviews.models.encoders import HIDDEN, SeparateEncoders, ViewEncoder, perceptrons
+from sceneviews.models.parts import UserPart, make_part
 
-_CHUNK = 4_096
-_CURVE_ROWS = 1_024
+if TYPE_CHECKING:
+    from sceneviews.models.batches import PairedViews
+    from sceneviews.models.modules import MultiViewModule
+
+_TRIAL_SIZE = 32
+"""The widths and the rows with which a user's encoder and loss are made, to check them before any slow work."""
 
 
 class DeepModel(MultiViewModel):
-    """One network for each view, of which the first `shared_layers` layers are common to all.
+    """One network for each view, trained under Lightning and followed by a linear projection.
 
-    An epoch is one pass over the rows, lengthened on small data so that the fit takes `min_steps` steps. With
-    validation data and `patience`, the fit stops after that many epochs without a gain and keeps the best. `stop_after`
-    ends the same schedule early. `scale_free` centres each view and gives it unit variance overall, and lowers the
-    learning rate for views wider than 256.
+    Args:
+        hidden, activation, shared_layers: Of the built-in `ViewEncoder`.
+        encoder: Your own network in its place: a class that is called as `Encoder(inputs, outputs)` for each view. With
+            `shared_layers` above zero, all views share one.
+        loss: Your own loss, from outputs (views, rows, width) and labels (rows,) to one number.
+        scale_free: Centre each view and give it unit variance overall, and lower the learning rate for views wider than
+            256.
+        epochs, min_steps: An epoch is one pass over the rows, lengthened on small data so that `epochs` of them take
+            `min_steps` steps. The Trainer's `max_epochs` replaces the number of epochs, and leaves their length alone.
+        patience: With validation data, stop after so many epochs without a gain, and keep the best.
+        stop_after: End the same schedule early, at this epoch.
+        batch_size, dropout, repair, classes_per_step, views_per_step: As in `PairedViews`. The last two are by default
+            as many as keep a step cheap, which is all of them at the papers' sizes.
+
+    `encoder` and `loss` may also be mappings such as `{"_target_": "my_module.MyLoss", "weight": 2}`, and must be if
+    the model is to be saved with a run. A subclass supplies `output_width`, `_module` and `_final_projection`.
     """
 
     n_components: PositiveInt | None = None
     _: KW_ONLY
-    hidden: tuple[PositiveInt, ...] = (256, 128)
+    hidden: tuple[PositiveInt, ...] = HIDDEN
     activation: Literal["relu", "linear"] = "relu"
     shared_layers: NonNegativeInt = 0
+    encoder: UserPart = None
+    loss: UserPart = None
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
     repair: bool = True
     scale_free: bool = True
@@ -40,6 +63,8 @@ class DeepModel(MultiViewModel):
     schedule: Literal["cosine", "constant"] = "cosine"
     weight_decay: NonNegativeFloat = 1e-2
     batch_size: PositiveInt = 128
+    classes_per_step: Annotated[int, Field(ge=2)] | None = None
+    views_per_step: Annotated[int, Field(ge=2)] | None = None
     epochs: PositiveInt = 10
     min_steps: NonNegativeInt = 300
     patience: PositiveInt | None = None
@@ -58,87 +83,185 @@ class DeepModel(MultiViewModel):
     def __post_init__(self) -> None:
         if self.shared_layers > len(self.hidden):
             raise SceneviewsError(f"model.shared_layers can be at most {len(self.hidden)}, the number of hidden layers")
+        if isinstance(self.encoder, dict):  # Predicting needs it, so a saved model that lacks it fails as it loads.
+            class_of(self.encoder, "model.encoder", nn.Module)
 
     def output_width(self, classes: int) -> int:
+        """Of each view's network."""
         raise NotImplementedError
 
-    def statistics(self, outputs: torch.Tensor, members: torch.Tensor) -> torch.Tensor:
-        """All that the loss needs of a batch, as a sum over its rows."""
+    def _module(self, classes: int, **settings: Any) -> "MultiViewModule":
+        """The LightningModule. `settings` are the arguments of `MultiViewModule` that all deep models share."""
         raise NotImplementedError
 
-    def loss(self, statistics: torch.Tensor, classes: int) -> torch.Tensor:
+    def _final_projection(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """From the centred outputs (views, rows, width) for all training rows, to (views, width, components)."""
         raise NotImplementedError
 
-    def _finish(self, outputs: torch.Tensor, members: torch.Tensor) -> torch.Tensor:
-        """From the centred outputs for all training rows, each view's last projection (views, width, components)."""
-        raise NotImplementedError
+    def _step_sizes(self, batch_size: int, width: int) -> tuple[int | None, int | None]:
+        """The most classes and views that one step takes."""
+        classes = self.classes_per_step or max(sizes.CLASSES_PER_STEP, batch_size // 2)
+        return classes, self.views_per_step or sizes.VIEWS_PER_STEP
 
-    def _fit(self, train: Rows, validation: Rows | None, training: Training) -> None:
-        from sceneviews.models.batches import PairedViews
-        from sceneviews.models.training import train as run
-
-        refuse(self.problems(train.classes))
-        views = stack_views([view.float() for view in train.views])
-        labels = views.new_zeros(views.shape[1], dtype=torch.long) if train.labels is None else train.labels
-        self._learn_input_scale(views)
-        views = views.sub_(self.input_mean_.to(views)).div_(self.input_scale_.to(views))
-        width = self.output_width(train.classes)
-        self.weights_, self.biases_ = networks.initial_layers(
-            len(views),
-            [views.shape[2], *self.hidden, width],
-            self.shared_layers,
-            torch.Generator().manual_seed(self.seed),
-        )
-        data = PairedViews(
-            views,
-            labels,
-            max(self.batch_size, 2 * width),
-            math.ceil(self.min_steps / self.epochs),
-            self.repair and train.labels is not None,
-            self.dropout,
-            self.seed,
-        )
-        held_out = None
-        if validation is not None and validation.labels is not None:
-            some = slice(None, None, math.ceil(len(validation.labels) / _CURVE_ROWS))
-            inputs = torch.cat([self._inputs(view[some], number) for number, view in enumerate(validation.views)])
-            held_out = inputs, validation.labels[some]
-
-        module = run(self, data, held_out, training)
-        self.weights_ = [weight.detach().cpu() for weight in module.weights]
-        self.biases_ = [bias.detach().cpu() for bias in module.biases]
-        self.history_, self.best_epoch_ = module.history, module.best["epochs"] or None
-        outputs = torch.cat([self._outputs(chunk, slice(None)) for chunk in views.split(_CHUNK, 1)], 1).double()
-        self.output_mean_ = outputs.mean(1, keepdim=True).cpu()
-        self.projections_ = self._finish(outputs - self.output_mean_.to(outputs), functional.one_hot(labels)).cpu()
-
-    def _learn_input_scale(self, views: torch.Tensor) -> None:
-        mean = views.mean(1, keepdim=True)
-        if self.shared_layers:  # A shared trunk must see the same clip alike in every view.
-            mean = mean.mean(0, keepdim=True).expand_as(mean)
-        spread = torch.stack([(view - centre).norm() for view, centre in zip(views, mean, strict=True)]).cpu()
-        spread = spread / (views.shape[1] * torch.tensor(self.widths_)).sqrt()
-        self.input_mean_ = mean.cpu() * self.scale_free
-        self.input_scale_ = torch.where((spread > 0) & self.scale_free, spread, 1)[:, None, None]
-
-    def _inputs(self, rows: torch.Tensor, number: int) -> torch.Tensor:
-        padded = stack_views([rows.float()], self.input_mean_.shape[2])
-        return padded.sub_(self.input_mean_[number].to(padded)).div_(self.input_scale_[number].to(padded))
-
-    def _outputs(self, inputs: torch.Tensor, views: slice) -> torch.Tensor:
-        weights, biases = (
-            [(layer if len(layer) == 1 else layer[views]).to(inputs) for layer in layers]
-            for layers in (self.weights_, self.biases_)
-        )
-        return networks.forward(inputs, weights, biases, self.activation == "relu")
-
-    def _project(self, rows: torch.Tensor, number: int) -> torch.Tensor:
-        view = slice(number, number + 1)
-        outputs = torch.cat([self._outputs(self._inputs(chunk, number), view)[0] for chunk in rows.split(_CHUNK)])
-        return (outputs - self.output_mean_[number].to(rows.device)) @ self.projections_[number].to(rows.device)
+    def problems(self, classes: int) -> list[str]:
+        found = []
+        if isinstance(self.encoder, nn.Module):
+            found.append("encoder must be a class or function that makes a network, since each view needs its own")
+        elif self.encoder is not None and (self.hidden != HIDDEN or self.activation != "relu"):
+            found.append(
+                "model.hidden and model.activation are settings of the built-in encoder; "
+                "give your own encoder its settings as +model.encoder.KEY=VALUE"
+            )
+        with torch.random.fork_rng([]):
+            if self.encoder is not None:
+                make_part(self.encoder, nn.Module, "model.encoder", _TRIAL_SIZE, _TRIAL_SIZE)
+            if self.loss is not None:
+                make_part(self.loss, nn.Module, "model.loss")
+        return found
 
     def learnt_settings(self) -> dict[str, Any]:
         return {"stop_after": self.best_epoch_} if self.best_epoch_ else {}
+
+    def _fit(self, train: LabelledViews, validation: LabelledViews | None, training: Training) -> None:
+        from sceneviews.models import fitting
+
+        width, device = self.output_width(train.classes), train.views[0].device
+        data = self._batches(train, validation, width)
+        options = fitting.FitOptions(
+            {TARGET: f"{type(self).__module__}.{type(self).__name__}", **self.get_params()},
+            self.epochs,
+            self.patience,
+            self.stop_after,
+            self._trainer_precision(training, device, width),
+            self.seed,
+        )
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            torch.manual_seed(self.seed)
+            module = self._module(train.classes, **self._module_settings(width))
+            self.best_epoch_ = fitting.fit(module, data, options, training)
+        self.history_ = module.history
+
+        encoder = module.encoder.float().eval().requires_grad_(False).to(device)
+        with float32_precision():
+            outputs = torch.cat([encoder(chunk) for chunk in data.views.split(CHUNK_ROWS, 1)], 1).double()
+        mean = outputs.mean(1, keepdim=True)
+        self.output_mean_ = mean.cpu()
+        self.projections_ = self._final_projection(outputs.sub_(mean), data.labels.to(device)).cpu()
+        self._keep(encoder.cpu())
+
+    def _batches(self, train: LabelledViews, validation: LabelledViews | None, width: int) -> "PairedViews":
+        """Holds the fit's one copy of the views, which is standardised in place."""
+        from sceneviews.models.batches import VALIDATION_ROWS, PairedViews
+
+        held_out = None
+        if validation is not None:
+            some = slice(None, None, math.ceil(len(validation.views[0]) / VALIDATION_ROWS))
+            labels = None if validation.labels is None else validation.labels[some]
+            held_out = [view[some] for view in validation.views], labels
+        batch_size = max(self.batch_size, 2 * width)
+        classes_per_step, views_per_step = self._step_sizes(batch_size, width)
+        data = PairedViews(
+            train.views,
+            train.labels,
+            held_out,
+            batch_size=batch_size,
+            min_steps=math.ceil(self.min_steps / self.epochs),
+            repair=self.repair and train.labels is not None,
+            dropout=self.dropout,
+            classes_per_step=classes_per_step,
+            views_per_step=views_per_step,
+            seed=self.seed,
+        )
+        self._learn_input_scale(data.views)
+        for views in [data.views] if data.validation is None else [data.views, data.validation.views]:
+            views.sub_(self.input_mean_.to(views)).div_(self.input_scale_.to(views))
+        return data
+
+    def _learn_input_scale(self, views: torch.Tensor) -> None:
+        count, rows, width = views.shape
+        self.input_mean_, self.input_scale_ = torch.zeros(count, 1, width), torch.ones(count, 1, 1)
+        if not self.scale_free:
+            return
+        mean = views.mean(1, keepdim=True)
+        if self.shared_layers:  # A shared trunk must see the same clip alike in every view.
+            mean = mean.mean(0, keepdim=True).repeat(count, 1, 1)
+        squares = torch.stack([(chunk - mean).square_().sum((1, 2)) for chunk in views.split(256, 1)]).sum(0).cpu()
+        spread = (squares / (rows * torch.tensor(self.widths_))).sqrt()
+        self.input_mean_, self.input_scale_ = mean.cpu(), torch.where(spread > 0, spread, 1)[:, None, None]
+
+    def _trainer_precision(self, training: Training, device: torch.device, width: int) -> str:
+        if self.precision == "auto":
+            first_layer = max(self.widths_) * (self.hidden[0] if self.hidden else width)
+            mixed = self.encoder is None and layer_precision("auto", device, first_layer) == torch.bfloat16
+        else:
+            check_one_precision(self.precision, training)
+            mixed = self.precision == "bfloat16"
+        return "bf16-mixed" if mixed else "32-true"
+
+    def _module_settings(self, width: int) -> dict[str, Any]:
+        return {
+            "widths": self.widths_,
+            "width": width,
+            "encoder": None if self.encoder is None else self._user_encoders(width),
+            "loss": None if self.loss is None else make_part(self.loss, nn.Module, "model.loss"),
+            "hidden": self.hidden,
+            "activation": self.activation,
+            "shared_layers": self.shared_layers,
+            "optimizer": self.optimizer,
+            "learning_rate": self.learning_rate * (step_scale(max(self.widths_)) if self.scale_free else 1),
+            "weight_decay": self.weight_decay,
+            "schedule": self.schedule,
+            "seed": self.seed,
+        }
+
+    def _user_encoders(self, width: int) -> SeparateEncoders:
+        def network(inputs: int) -> nn.Module:
+            return make_part(self.encoder, nn.Module, "model.encoder", inputs, width)
+
+        if not self.shared_layers:
+            return SeparateEncoders([network(inputs) for inputs in self.widths_], self.widths_)
+        if len(set(self.widths_)) > 1:
+            raise SceneviewsError(f"views {self.widths_} wide cannot share one encoder; set model.shared_layers=0")
+        return SeparateEncoders([network(self.widths_[0])] * len(self.widths_), self.widths_)
+
+    def _keep(self, encoder: nn.Module) -> None:
+        """Hold the trained encoder as tensors, which can be saved."""
+        if isinstance(encoder, ViewEncoder):
+            self.weights_ = [weight.detach() for weight in encoder.weights]
+            self.biases_ = [bias.detach() for bias in encoder.biases]
+        else:
+            self.encoder_state_ = dict(encoder.state_dict())
+            vars(self)["_trained_encoders"] = encoder
+
+    @cached_property
+    def _trained_encoders(self) -> SeparateEncoders:
+        """The user's networks, made again from their tensors after the model is loaded."""
+        with torch.random.fork_rng([]):
+            encoders = self._user_encoders(self.projections_.shape[1])
+        try:
+            encoders.load_state_dict(self.encoder_state_)
+        except RuntimeError:
+            raise SceneviewsError(
+                "the encoder's class has changed since training, and its weights do not fit"
+            ) from None
+        return encoders.eval().requires_grad_(False)
+
+    def _project(self, rows: torch.Tensor, number: int) -> torch.Tensor:
+        padded = functional.pad(rows.float(), (0, self.input_mean_.shape[2] - rows.shape[1]))
+        inputs = (padded - self.input_mean_[number].to(padded)) / self.input_scale_[number].to(padded)
+        if self.encoder is None:
+            weights, biases = ([layer.to(inputs) for layer in layers] for layers in (self.weights_, self.biases_))
+            outputs = perceptrons(inputs[None], weights, biases, self.activation == "relu", slice(number, number + 1))[
+                0
+            ]
+        else:
+            outputs = self._trained_encoders.networks[number].to(rows.device)(inputs[:, : rows.shape[1]])
+        return (outputs - self.output_mean_[number].to(rows.device)) @ self.projections_[number].to(rows.device)
+
+
+def check_one_precision(model_precision: str, training: Training) -> None:
+    if model_precision != "auto" and "precision" in training.trainer:
+        raise SceneviewsError("model.precision and trainer.precision set the same thing; give only one of them")
 
 
 def unit_variance(outputs: torch.Tensor) -> torch.Tensor:

@@ -1,19 +1,32 @@
 """Deep multiset CCA (Somandepalli et al., 2019), as paper 2 uses it."""
 
 from dataclasses import KW_ONLY
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from sceneviews.core.component import Fraction
+from sceneviews.models import sizes
 from sceneviews.models.deep import DeepModel, unit_variance
-from sceneviews.models.objectives import dmcca_eigenvalues, moments
+from sceneviews.models.losses import DeepMCCALoss
+
+if TYPE_CHECKING:
+    from sceneviews.models.modules import MultiViewModule
 
 
 class DeepMCCA(DeepModel):
-    """Maximise the mean generalised eigenvalue of the outputs' between-view and within-view covariance.
+    """Deep multiset canonical correlation analysis: networks whose outputs agree from view to view.
 
-    The within-view covariance is shrunk towards its mean diagonal by `shrinkage`. Labels only balance the batches and
-    allow `repair`. `n_components` is by default one fewer than the classes, or two without labels.
+    It trains a `DeepMCCAModule` under `DeepMCCALoss`. Labels only balance the batches and allow `repair`.
+
+    Args:
+        n_components: By default one fewer than the classes and at most 64, or two without labels.
+        shrinkage: How far the within-view covariance is drawn towards its mean diagonal.
+
+    `DeepModel` lists the other settings.
+
+    Example:
+        first, second = DeepMCCA(4).fit(views).transform(views)  # Each (rows, 4)
     """
 
     _: KW_ONLY
@@ -23,15 +36,14 @@ class DeepMCCA(DeepModel):
     min_views = 2
 
     def output_width(self, classes: int) -> int:
-        return self.n_components or (2 if classes == 1 else classes - 1)
+        return self.n_components or sizes.dmcca_width(classes)
 
-    def statistics(self, outputs: torch.Tensor, members: torch.Tensor) -> torch.Tensor:
-        return moments(outputs, members)
+    def _module(self, classes: int, **settings: Any) -> "MultiViewModule":
+        from sceneviews.models.modules import DeepMCCAModule
 
-    def loss(self, statistics: torch.Tensor, classes: int) -> torch.Tensor:
-        return -dmcca_eigenvalues(statistics, classes, len(self.widths_), self.shrinkage).mean()
+        return DeepMCCAModule(classes=classes, shrinkage=self.shrinkage, **settings)
 
-    def _finish(self, outputs: torch.Tensor, members: torch.Tensor) -> torch.Tensor:
-        gram = moments(outputs, members)
-        self.eigenvalues_ = dmcca_eigenvalues(gram, members.shape[1], len(outputs), self.shrinkage).cpu()
+    def _final_projection(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        loss = DeepMCCALoss(self.shrinkage)
+        self.eigenvalues_ = loss.eigenvalues(loss.sums(outputs)).cpu()
         return unit_variance(outputs)

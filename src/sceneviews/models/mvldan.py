@@ -1,24 +1,37 @@
 """The multi-view linear discriminant analysis network (paper 1, section IV), and its ablation."""
 
 from dataclasses import KW_ONLY
+from typing import TYPE_CHECKING, Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from torch.nn import functional
 
+from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.linalg import generalised_eigh
+from sceneviews.models import sizes
+from sceneviews.models.base import CHUNK_ROWS, LabelledViews, Training
 from sceneviews.models.deep import DeepModel, unit_variance
-from sceneviews.models.objectives import moments, mvldan_loss, mvldan_problem
+from sceneviews.models.losses import MvLDANLoss
 
-_SPARE_OUTPUTS = 5
+if TYPE_CHECKING:
+    from sceneviews.models.modules import MultiViewModule
 
 
 class MvLDAN(DeepModel):
-    """Maximise the weakest generalised eigenvalues of (B + λD, C + βI) over the networks' outputs (Eq. 14 and 17).
+    """The multi-view linear discriminant analysis network: networks whose outputs separate the classes in every view.
 
-    λ is `cross_weight`, β is `ridge` and ε is `margin`. After training, the outputs are standardised, the same problem
-    is solved once on all rows, and `n_components` unit-norm directions are kept: by default one fewer than the classes.
-    The outputs are `width` wide, by default five more than the classes. Any number of views works; one is deep LDA.
+    It trains an `MvLDANModule` under `MvLDANLoss`. Then the outputs are standardised, the loss's eigenproblem is solved
+    once on all rows, and its leading directions are kept at unit norm. Any number of views works; one is deep LDA.
+
+    Args:
+        n_components: By default one fewer than the classes, and at most 64.
+        width: Of the networks' outputs. By default five more than the classes, and at most 64.
+        cross_weight, ridge, margin: λ, β and ε of Eq. 14 and 17; see `MvLDANLoss`.
+
+    `DeepModel` lists the other settings.
+
+    Example:
+        first, second = MvLDAN().fit(views, labels).transform(views)  # Each (rows, classes - 1)
     """
 
     _: KW_ONLY
@@ -31,25 +44,47 @@ class MvLDAN(DeepModel):
     needs_labels = True
 
     def output_width(self, classes: int) -> int:
-        return self.width or classes + _SPARE_OUTPUTS
+        return self.width or max(sizes.mvldan_width(classes), self.n_components or 0)
 
     def problems(self, classes: int) -> list[str]:
-        return ["model.width must be at least 2"] if self.output_width(classes) < 2 else []
+        found = super().problems(classes)
+        if self.width == 1:
+            found.append("model.width must be at least 2")
+        if self.n_components and self.n_components >= classes:
+            found.append(
+                f"{classes} classes differ in only {classes - 1} directions, so further components would be arbitrary; "
+                f"choose model.n_components of at most {classes - 1}"
+            )
+        if self.margin is not None and self.loss is not None:
+            found.append("model.margin is a setting of the built-in loss; set it to null beside a loss of your own")
+        return found
 
-    def statistics(self, outputs: torch.Tensor, members: torch.Tensor) -> torch.Tensor:
-        return moments(outputs, members)
+    def _fit(self, train: LabelledViews, validation: LabelledViews | None, training: Training) -> None:
+        columns = len(train.views) * self.output_width(train.classes)
+        if self.n_components and self.n_components > columns:
+            raise SceneviewsError(f"the views have {columns} outputs in all; raise model.width, or lower n_components")
+        super()._fit(train, validation, training)
 
-    def _problem(self, gram: torch.Tensor, classes: int) -> tuple[torch.Tensor, torch.Tensor]:
-        return mvldan_problem(gram, classes, len(self.widths_), self.cross_weight, self.ridge)
+    def _step_sizes(self, batch_size: int, width: int) -> tuple[int | None, int | None]:
+        affordable = min(sizes.VIEWS_PER_STEP, max(2, sizes.MVLDAN_COLUMNS // width))
+        return super()._step_sizes(batch_size, width)[0], self.views_per_step or affordable
 
-    def loss(self, statistics: torch.Tensor, classes: int) -> torch.Tensor:
-        count = min(classes, self.output_width(classes)) - 1
-        return mvldan_loss(generalised_eigh(*self._problem(statistics, classes), count, vectors=False)[0], self.margin)
+    def _module(self, classes: int, **settings: Any) -> "MultiViewModule":
+        from sceneviews.models.modules import MvLDANModule
 
-    def _finish(self, outputs: torch.Tensor, members: torch.Tensor) -> torch.Tensor:
-        classes, spread = members.shape[1], outputs.std(1, keepdim=True).clamp_min(1e-12)
-        problem = self._problem(moments(outputs / spread, members), classes)
-        values, directions = generalised_eigh(*problem, self.n_components or classes - 1)
+        return MvLDANModule(
+            classes=classes, cross_weight=self.cross_weight, ridge=self.ridge, margin=self.margin, **settings
+        )
+
+    def _final_projection(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        loss, classes = MvLDANLoss(self.cross_weight, self.ridge), labels.unique()
+        spread = outputs.std(1, keepdim=True).clamp_min(1e-12)
+        sums = loss.sums(outputs[:, :0], labels[:0], classes)
+        for rows, their_labels in zip(outputs.split(CHUNK_ROWS, 1), labels.split(CHUNK_ROWS), strict=True):
+            for total, part in zip(sums, loss.sums(rows / spread, their_labels, classes), strict=True):
+                total.add_(part)
+        count = self.n_components or min(len(classes) - 1, max(sizes.MAX_WIDTH, outputs.shape[2]))
+        values, directions = generalised_eigh(*loss.eigenproblem(sums), count)
         self.eigenvalues_ = values.cpu()
         return (directions / directions.norm(dim=0)).unflatten(0, (len(outputs), -1)) / spread.mT
 
@@ -69,13 +104,19 @@ class MultiInputNetwork(DeepModel):
         return classes
 
     def problems(self, classes: int) -> list[str]:
-        return ["the multi-input network has one output a class; leave n_components unset"] if self.n_components else []
+        found = super().problems(classes)
+        if self.n_components:
+            found.append("the multi-input network has one output a class; leave n_components unset")
+        return found
 
-    def statistics(self, outputs: torch.Tensor, members: torch.Tensor) -> torch.Tensor:
-        return torch.stack([functional.cross_entropy(outputs.sum(0), members, reduction="sum"), members.sum()])
+    def _step_sizes(self, batch_size: int, width: int) -> tuple[int | None, int | None]:
+        """The logits are a sum over all views, so by default every step takes everything."""
+        return self.classes_per_step, self.views_per_step
 
-    def loss(self, statistics: torch.Tensor, classes: int) -> torch.Tensor:
-        return statistics[0] / statistics[1]
+    def _module(self, classes: int, **settings: Any) -> "MultiViewModule":
+        from sceneviews.models.modules import MultiInputModule
 
-    def _finish(self, outputs: torch.Tensor, members: torch.Tensor) -> torch.Tensor:
+        return MultiInputModule(classes=classes, **settings)
+
+    def _final_projection(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return unit_variance(outputs)

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from support import PROJECT, make_embeddings, quick_settings, train, train_refusal
+from support import PROJECT, cli, make_embeddings, quick_settings, train, train_refusal
 
 from sceneviews import SceneviewsError
 from sceneviews.cli.settings import compose
@@ -104,6 +104,15 @@ def test_a_run_deletes_all_of_an_earlier_run_and_nothing_else(earlier, monkeypat
     train(path, "model=mcca", folder="fresh")
     assert {name for name in contents() if name[0] != "."} == {*MINE, *run_folder.read_contents(Path("fresh")).files}
     assert all(contents()[name] == b"mine" for name in MINE)
+
+
+def test_a_study_replaces_a_run_as_any_run_does():
+    settings = quick_settings(make_embeddings(), "model=mcca")
+    train(None, *settings, folder="run")
+    assert cli("study", "open-set", *settings, "output_dir=run", "overwrite=true").status == 0
+    visible = {name for name in contents() if name[0] != "."}
+    assert visible == {"run.json", "config.yaml", "metrics.json", "report.html"}
+    assert run_folder.read_contents(Path("run")).key is None
 
 
 def test_a_users_file_with_a_results_name_is_not_written_over():

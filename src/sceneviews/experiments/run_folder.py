@@ -219,7 +219,3 @@ def _remove_checkpoints_in_progress(folder: Path) -> None:
         shutil.rmtree(fits)
         with suppress(OSError):
             fits.parent.rmdir()
-
-
-def begin_results(folder: Path, config: dict[str, object]) -> None:
-    write_text(folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))

@@ -27,9 +27,9 @@ _SECONDS = 10
 
 
 def _publish(folder: Path, config: Config, title: str, summary: str, section: Section, metrics: Record) -> str:
-    run_folder.begin_results(folder, config)
-    Page(title, summary, [section]).write(folder / run_folder.REPORT)
-    write_json(folder / run_folder.METRICS, metrics)
+    with run_folder.new_results(folder, config) as draft:
+        Page(title, summary, [section]).write(draft / run_folder.REPORT)
+        write_json(draft / run_folder.METRICS, metrics)
     return "\n\n".join([title, plain_table(section.table), f"{summary}\nReport: {folder / run_folder.REPORT}"])
 
 

@@ -94,6 +94,11 @@ def test_a_sweep_says_when_settings_tie_and_prints_no_test_score():
     assert [row["tied_for_best"] for row in table()] == ["True", "True"]
 
 
+def test_a_study_prints_its_test_scores():
+    outcome = cli("study", "ablation", *quick_settings(make_embeddings(), "model=mcca,kmcca"))
+    assert "Test (%)" in outcome.out and "Baseline, test (%)" in outcome.out
+
+
 def test_a_mistyped_sweep_changes_nothing_of_a_finished_one():
     path = make_embeddings()
     run_sweep(path, *PLAIN, "classifier.k=1,3")

@@ -43,9 +43,8 @@ def _study(options: argparse.Namespace) -> None:
         raise SceneviewsError("--hold-out is for the open-set study")
     if options.name in _SWEPT_STUDIES:
         keys = {text.partition("=")[0] for text in typed}
-        jobs.train(
-            ["-m", *(text for text in _SWEPT_STUDIES[options.name] if text.partition("=")[0] not in keys), *typed]
-        )
+        swept = [text for text in _SWEPT_STUDIES[options.name] if text.partition("=")[0] not in keys]
+        jobs.train(["-m", *swept, *typed], show_test=True)
     elif options.name == "leave-one-city-out":
         jobs.train(["splits.leave_out=city", *typed])
     else:

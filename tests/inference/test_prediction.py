@@ -119,11 +119,13 @@ def test_rows_of_several_npy_files_keep_their_files_names():
 @pytest.mark.parametrize(
     "convert",
     [
+        lambda clip: (clip * 32_768).round().astype(np.int64),
         lambda clip: (clip * 32_768).round().astype(np.int16),
         lambda clip: np.stack([clip, clip], 1),
         lambda clip: np.stack([clip, -clip], 1),
+        lambda clip: (np.stack([clip, -clip], 1) * 32_768).round().astype(np.int64),
     ],
-    ids=["int16", "stereo", "out of phase"],
+    ids=["int64", "int16", "stereo", "out of phase", "int64 out of phase"],
 )
 def test_arrays_as_people_have_them_give_the_plain_arrays_result(run, convert):
     model = sceneviews.load(run)

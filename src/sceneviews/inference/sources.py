@@ -10,14 +10,13 @@ import numpy as np
 import torch
 
 from sceneviews.audio import finding, reading
-from sceneviews.audio.waveforms import as_waveforms, check_rate
+from sceneviews.audio.arrays import MAX_CHANNELS, as_clips
+from sceneviews.audio.waveforms import check_rate
 from sceneviews.core.errors import AudioError, SceneviewsError
 from sceneviews.core.linalg import as_tensor
 from sceneviews.core.records import Clip
 from sceneviews.inference.timeline import Windows
 
-_MAX_CHANNELS = 32
-"""An array (a, b) is read as (samples, channels) up to this b, and as (clips, samples) above it."""
 Sound = Path | tuple[torch.Tensor, int] | AudioError
 """A file, or mono samples and their rate, or the reason why there are none."""
 
@@ -45,7 +44,7 @@ def recordings(inputs: Any, rate: int | None) -> list[tuple[str, Any]]:
             raise SceneviewsError(
                 "an array must be (samples,), (samples, channels) or (clips, samples), and needs a sample_rate"
             )
-        holds_many = np.ndim(item) == 2 and np.shape(item)[1] > _MAX_CHANNELS
+        holds_many = np.ndim(item) == 2 and np.shape(item)[1] > MAX_CHANNELS
         for clip in item if holds_many else [item]:
             found.append((str(len(found)), clip))
     return found
@@ -57,7 +56,7 @@ def sounds(
     """Each of `recordings` whole, or else window by window. A file is read only as far as its windows are asked for."""
     for number, (name, source) in enumerate(found):
         try:
-            sound = source if isinstance(source, Path) else (_mono(source, channel), check_rate(rate or 0))
+            sound = source if isinstance(source, Path) else _in_memory(source, rate, channel)
             if windows is None:
                 yield Place(number, name), sound
                 continue
@@ -139,6 +138,5 @@ def _as_list(inputs: Any) -> Iterable[Any]:
     return [inputs] if isinstance(inputs, str | os.PathLike | np.ndarray | torch.Tensor) else inputs
 
 
-def _mono(array: Any, channel: int | None) -> torch.Tensor:
-    samples = as_waveforms(array).detach().cpu()
-    return reading.mono(samples.numpy().T, channel) if samples.ndim == 2 else samples
+def _in_memory(array: Any, rate: int | None, channel: int | None) -> tuple[torch.Tensor, int]:
+    return as_clips(array, channel).detach().cpu(), check_rate(rate or 0)

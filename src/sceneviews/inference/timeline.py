@@ -116,14 +116,15 @@ class Timeline:
 
     def write(self, path: str | Path, format: Format = "csv") -> None:
         """Save what `text` gives. It replaces a file that exists."""
+        path = Path(path).expanduser()
         if format == "csv":
-            label_files.Table(times=True).write(Path(path), self)
+            label_files.Table(times=True).write(path, self)
         else:
-            label_files.write_labels(Path(path), self.text(format))
+            label_files.write_labels(path, self.text(format))
 
     def plot(self, path: str | Path) -> None:
         """Save a picture, as PNG, SVG or PDF."""
-        plot_timelines([self], Path(path))
+        plot_timelines([self], Path(path).expanduser())
 
     def _without_overlap(self) -> tuple[np.ndarray, np.ndarray]:
         middles = (self.ends[:-1] + self.starts[1:]) / 2

@@ -20,11 +20,13 @@ class MelPower(nn.Module):
         self.window = nn.Buffer(torch.hann_window(n_fft))
         with warnings.catch_warnings(action="ignore"):  # Bands that are empty here are empty in the original too.
             filters = melscale_fbanks(n_fft // 2 + 1, *limits, bands, rate, scale if scale == "slaney" else None, scale)
-        self.filters = nn.Buffer(filters)
+        highest_heard = int(filters.any(1).nonzero().max())
+        self.filters = nn.Buffer(filters[: highest_heard + 1])
 
     def forward(self, clips: torch.Tensor) -> torch.Tensor:
         spectra = torch.stft(clips, len(self.window), self.hop, window=self.window, return_complex=True).mT
-        return ((spectra.real.square() + spectra.imag.square()) @ self.filters).mT
+        real, imaginary = torch.view_as_real(spectra)[:, :, : len(self.filters)].unbind(-1)
+        return ((real.square() + imaginary.square()) @ self.filters).mT
 
 
 class ClapFrontEnd(nn.Module):

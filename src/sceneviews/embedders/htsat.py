@@ -141,8 +141,7 @@ class _Stage(nn.Module):
             where = order.flatten().argsort()
             block = weights.under(f"blocks.{index}")
             bias = _position_bias(block["attention.self.relative_position_bias_table"], square)
-            if shift:
-                bias = bias + _wrap_mask(side, square, shift).to(bias.dtype)
+            bias = bias + _wrap_mask(side, square, shift).to(bias.dtype)
             self.blocks.append(_Block(block, bias, config["layer_norm_eps"]))
         self.lookups = nn.Buffer(torch.stack([*lookups, where]))
 
@@ -154,11 +153,11 @@ class _Stage(nn.Module):
 
 
 def _position_bias(table: torch.Tensor, square: int) -> torch.Tensor:
-    """What each head adds to the score of each pair of tokens in a square: (1, heads, tokens, tokens)."""
+    """What each head adds to the score of each pair of tokens in a square: (heads, key, query)."""
     tokens = torch.arange(square * square)
     rows, columns = tokens // square, tokens % square
     down, across = (rows.unsqueeze(1) - rows + square - 1), (columns.unsqueeze(1) - columns + square - 1)
-    return table[down * (2 * square - 1) + across].permute(2, 0, 1).unsqueeze(0).contiguous()
+    return table[down * (2 * square - 1) + across].permute(2, 1, 0).contiguous()
 
 
 def _wrap_mask(side: int, square: int, shift: int) -> torch.Tensor:
@@ -182,14 +181,20 @@ class _Block(nn.Module):
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         """(windows, tokens, channels), in which each square's tokens lie together."""
-        masks, heads, area, _ = self.bias.shape
-        projected = self.inputs(self.before(tokens)).view(-1, area, 3, heads, tokens.shape[2] // heads)
-        query, key, value = projected.permute(2, 0, 3, 1, 4)  # (squares, heads, area, channels)
-        bias = self.bias if masks == 1 else self.bias.expand(tokens.shape[0], -1, -1, -1, -1).flatten(0, 1)
-        attended = functional.scaled_dot_product_attention(query, key, value, bias)
-        tokens = self.output(attended.transpose(1, 2).reshape(tokens.shape)).add_(tokens)
+        tokens = self.output(self._attend(self.before(tokens))).add_(tokens)
         result: torch.Tensor = self.narrow(functional.gelu(self.widen(self.after(tokens)))).add_(tokens)
         return result
+
+    def _attend(self, tokens: torch.Tensor) -> torch.Tensor:
+        """On squares this small, two products and a softmax down the columns beat torch's fused CPU kernel."""
+        _, heads, area, _ = self.bias.shape
+        width = tokens.shape[2] // heads
+        projected = self.inputs(tokens).view(-1, area, 3, heads, width)
+        query, key, value = projected.permute(2, 0, 3, 1, 4).reshape(3, -1, area, width)  # One row a square and head.
+        bias = self.bias.expand(tokens.shape[0], -1, -1, -1, -1).flatten(0, 2)
+        scores = torch.baddbmm(bias, key, query.mT, alpha=width**-0.5)  # (squares * heads, key, query)
+        attended = scores.softmax(1).mT @ value
+        return attended.view(-1, heads, area, width).transpose(1, 2).reshape(tokens.shape)
 
 
 class _Merger(nn.Module):

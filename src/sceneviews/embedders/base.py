@@ -177,6 +177,7 @@ class Embedder(Component):
 
     @cached_property
     def _network(self) -> torch.nn.Module:
+        _keep_freed_memory()
         network = self.load()
         if not isinstance(network, torch.nn.Module) or not hasattr(network, "sample_rate"):
             raise SceneviewsError(f"{type(self).__name__}.load must return a torch module that has a `sample_rate`")
@@ -207,6 +208,14 @@ class Embedder(Component):
 
     def _dtype(self, precision: Precision) -> torch.dtype:
         return resolve_precision(precision, resolve_device(self.device))
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing a clip's activations back to the system, only to fault them in again for the next clip.
+
+    It keeps up to twice the size of the largest block that it has freed, for blocks of up to 32 MB (see mallopt(3)).
+    """
+    torch.empty(31 << 20, dtype=torch.uint8)
 
 
 def existing_weights(path: str | Path, remedy: str) -> Path:

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import cli, edited, make_embeddings, new_process, quick_settings, refusal, train
+from support import PROJECT, cli, edited, make_embeddings, new_process, quick_settings, refusal, train
 
-from sceneviews.cli import console
+from sceneviews.cli import console, settings_help
 from sceneviews.experiments import preparation, results, run
 
 NOT_UTF8 = os.fsdecode(b"caf\xe9")
@@ -101,6 +101,12 @@ def test_help_imports_no_heavy_library_and_has_an_example_of_each_main_command()
         "main(['train', '--help']); main(['--help'])"
     )
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert said.endswith("Heavy: set()\n") and "hydra/sweeper=search" in said
+    assert said.endswith("Heavy: set()\n") and "hydra/sweeper=search" in said and "paper2/kmcca" in said
     for name in ("zero-shot", "evaluate", "compare", "review", "embed", "export"):
         assert f"  sceneviews {name} " in said
+
+
+def test_help_explains_every_group_that_offers_a_choice():
+    choices = [path.relative_to(PROJECT / "conf") for path in PROJECT.glob("conf/*/**/*.yaml")]
+    groups = {path.parent.as_posix() if path.parts[0] == "hydra" else path.parts[0] for path in choices}
+    assert groups - {"trainer", "callbacks"} == set(settings_help.GROUPS)

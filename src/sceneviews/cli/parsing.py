@@ -10,7 +10,7 @@ class Commands:
     """The subcommands of `sceneviews`."""
 
     def __init__(self, top: argparse.ArgumentParser) -> None:
-        self.parsers = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+        self.parsers = top.add_subparsers(title="commands", dest="command", required=True, metavar="COMMAND")
 
     def add(self, name: str, handler: Handler | None, summary: str, *examples: str) -> argparse.ArgumentParser:
         """A command that has a `settings` argument also gets those that stand after its options."""

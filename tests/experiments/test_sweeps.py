@@ -155,6 +155,21 @@ def test_a_search_maximises_the_validation_score_and_outlives_failed_trials(swee
     assert found["best_value"] == max(scores) > min(scores) and [row["runs"] for row in table()] == ["1", "1"]
 
 
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        (["hydra/launcher=slurm"], "only in a sweep; add -m"),
+        (["hydra/sweeper=search"], "only in a sweep; add -m"),
+        (["classifier.k=1,3"], "classifier.k=1,3 gives several values; add -m"),
+        (["classifier.k=range(1,4)"], "classifier.k=range(1,4) gives several values; add -m"),
+        (["-m", "classifier.k=interval(1,4)"], "add hydra/sweeper=search"),
+    ],
+)
+def test_half_a_sweep_is_refused_with_what_it_lacks(typed, message):
+    assert message in refusal("train", *quick_settings(make_embeddings(), *PLAIN), *typed)
+    assert not Path("outputs").exists()
+
+
 def test_a_search_whose_trials_all_fail_says_so():
     search = ["hydra/sweeper=search", "hydra.sweeper.n_trials=2", "classifier.k=interval(0.1,0.9)"]
     outcome = run_sweep(make_embeddings(), *PLAIN, *search)

@@ -20,6 +20,8 @@ from sceneviews.experiments import run_folder
 if TYPE_CHECKING:
     from sceneviews.experiments.run import FinishedRun
 
+_SWEEP_SETTINGS = ("hydra/launcher", "hydra.launcher.", "hydra/sweeper", "hydra.sweeper.")
+
 
 def train(arguments: list[str], show_test: bool = False) -> None:
     """One run or a sweep. With `show_test`, a sweep prints its test scores too, as a study does."""
@@ -32,6 +34,7 @@ def train(arguments: list[str], show_test: bool = False) -> None:
         if settings.multirun or shared.hydra.mode == RunMode.MULTIRUN:
             sweeps.launch(settings, shared, show_test)
         else:
+            _refuse_sweep_settings(settings)
             _launch(settings, _train)
 
 
@@ -44,7 +47,15 @@ def extract(arguments: list[str]) -> None:
             overrides = ["hydra.sweep.dir=outputs/extract", *settings.overrides, "hydra.mode=MULTIRUN"]
             settings.hydra().multirun(settings.config_name, partial(_enter, settings, _extract), overrides)
         else:
+            _refuse_sweep_settings(settings)
             _launch(settings, _extract)
+
+
+def _refuse_sweep_settings(settings: Settings) -> None:
+    """Hydra would ignore them, and a run that was meant for a cluster would start on its login node."""
+    for text in settings.overrides:
+        if text.lstrip("+").startswith(_SWEEP_SETTINGS):
+            raise SceneviewsError(f"{text} has an effect only in a sweep; add -m, even for a single job")
 
 
 def _show(settings: Settings) -> None:

@@ -31,8 +31,11 @@ def explained(keys_beside: Callable[[str], list[str]]) -> Iterator[None]:
         message = (str(error) or str(error.__cause__)).strip().partition("\n")[0]
         if found := re.match(r"Could not override '([^']+)'", message):
             message = f"{found[1]} is not a setting.{_hint(found[1], keys_beside(found[1]))}"
-        elif "Ambiguous" in message:
-            message += "; add -m to sweep, or write [a,b] to choose on validation data"
+        elif found := re.match(r"(?:Ambiguous value for argument|Sweep parameters) '(.+)'", message):
+            message = (
+                f"{found[1]} gives several values; add -m to sweep over them, "
+                "or write [a,b] to let one run choose on validation data"
+            )
         raise SceneviewsError(message) from None
 
 

@@ -93,6 +93,11 @@ def _swept_keys(settings: Settings, shared: DictConfig) -> list[str]:
     """The first job's config is composed on the way, so that a mistyped key is refused before any folder is touched."""
     in_config = [f"{key}={value}" for key, value in (shared.hydra.sweeper.get("params") or {}).items()]
     overrides = OverridesParser.create(settings.hydra().config_loader).parse_overrides(in_config + settings.overrides)
+    for override in overrides:
+        if override.is_interval_sweep() and shared.hydra.sweeper._target_.endswith(".BasicSweeper"):
+            raise SceneviewsError(
+                f"{override.input_line} is a range to search; add hydra/sweeper=search, or list the values with commas"
+            )
     settings.load(list({override.get_key_element(): _first_value(override) for override in overrides}.values()))
     swept = (override.get_key_element().lstrip("+") for override in overrides if override.is_sweep_override())
     return list(dict.fromkeys(swept))

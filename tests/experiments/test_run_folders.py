@@ -155,15 +155,15 @@ def test_the_run_key_follows_what_changes_results_and_nothing_else(monkeypatch):
     same = [with_trainer(checkpoint_seconds=1, enable_progress_bar=False), config | {"output_dir": "x", "logger": {}}]
     assert {run_key.run_key(other, plan) for other in same} == {key}
     (split,) = plan.splits
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("edited_base.py").write_text("class Base:\n    pass\n")
+    Path("edited.py").write_text("from edited_base import Base\nclass Callback(Base):\n    pass\n")
     with_callback = config | {"callbacks": {"mine": {"_target_": "edited.Callback"}}}
     keys = [key, run_key.run_key(with_trainer(gradient_clip_val=1), plan), run_key.run_key(with_callback, plan)]
     for other in (replace(split, test=split.test[1:]), replace(split, validation=())):
         keys.append(run_key.run_key(config, replace(plan, splits=[other], final=other)))
-    module = type(sys)("edited")
-    module.__file__ = "edited.py"
-    monkeypatch.setitem(sys.modules, "edited", module)
-    for source in ("first", "second"):
-        Path("edited.py").write_text(source)
+    for name in ("edited", "edited_base"):
+        Path(f"{name}.py").write_text(Path(f"{name}.py").read_text() + "# Changed\n")
         keys.append(run_key.run_key(with_callback, plan))
     monkeypatch.setattr(run_key, "__version__", "99")
     keys.append(run_key.run_key(config, plan))

@@ -6,5 +6,5 @@ hop: 256
 sparsity: 1.0  # Times 1/sqrt(max(frequencies, frames))
 tolerance: 1.0e-4
 max_iterations: 100
-solver: auto  # auto, eigh, products or svd
+solver: auto  # auto, tracking, eigh, products or svd
 precision: float32

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,9 @@ from support import RATE, cli, refusal, relative_error, scene, write_audio
 
 import sceneviews
 from sceneviews.evaluation.similarity import si_snr
-from sceneviews.separation import stems, thresholding
+from sceneviews.separation import products, stems, thresholding
 
-SOLVERS = ["svd", "eigh", "products"]
+SOLVERS = ["svd", "eigh", "products", "tracking"]
 
 
 def planted(rows=60, columns=80, seed=0):
@@ -29,7 +30,7 @@ def test_rpca_recovers_planted_parts(solver, shape):
     assert relative_error(found.sparse, sparse) < 1e-4
 
 
-@pytest.mark.parametrize("lower", [thresholding.by_eigh, thresholding.by_products])
+@pytest.mark.parametrize("lower", [thresholding.by_eigh, products.by_products])
 @pytest.mark.parametrize("threshold", [0.5, 1e-2, 1e-4])
 def test_fast_thresholding_equals_the_svd(lower, threshold):
     left, _, right = torch.linalg.svd(torch.randn(2, 40, 70, generator=torch.manual_seed(0)), full_matrices=False)
@@ -47,12 +48,12 @@ def test_ones_with_one_spike(solver, scale):
     torch.testing.assert_close(found.sparse / scale, spike, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("solver", ["svd", "eigh", "products"])
 def test_each_matrix_converges_on_its_own(solver):
-    from sceneviews.separation.rpca import _SOLVERS, _solve
+    from sceneviews.separation.rpca import _SOLVERS, _Problem, _solve
 
     batch = torch.tensor(np.stack([sum(planted()), np.zeros((60, 80)), np.random.default_rng(1).random((60, 80))]))
-    together = _solve(batch, _SOLVERS[solver], 1.0, 1e-4, 100)  # As a GPU runs it: in one batch.
+    together = _solve(batch, _SOLVERS[solver], _Problem(1.0, 1e-4, 100))  # As a GPU runs it: in one batch.
     assert len(set(together.iterations.tolist())) == 3
     for number, matrix in enumerate(batch):
         alone = sceneviews.rpca(matrix, solver=solver)
@@ -119,11 +120,11 @@ def test_stems_match_the_matlab_code(reference, name, mask):
         assert si_snr(found[inside], read(stem)[inside]) >= 30
 
 
-@pytest.mark.parametrize("solver", ["eigh", "products"])
-def test_fast_stems_match_the_float64_svd(reference, solver):
+def test_fast_stems_match_the_float64_svd(reference):
     clip = soundfile.read(reference / "data/tut2018_sample/audio/airport-barcelona-1-25-a.flac", frames=192_000)[0]
     exact = sceneviews.separate(clip, solver="svd", precision="float64", tolerance=1e-7)
-    assert si_snr(torch.stack(sceneviews.separate(clip, solver=solver)), torch.stack(exact)).min() >= 40
+    for solver in ("tracking", "eigh", "products"):
+        assert si_snr(torch.stack(sceneviews.separate(clip, solver=solver)), torch.stack(exact)).min() >= 40, solver
 
 
 def test_the_command_writes_stems_and_keeps_earlier_ones():
@@ -142,3 +143,29 @@ def test_one_bad_file_does_not_stop_the_others():
     Path("in/bad.wav").write_text("not audio")
     assert "bad.wav: not readable" in refusal("separate", "in", "--out", "stems")
     assert sorted(path.name for path in Path("stems").iterdir()) == ["good_background.wav", "good_foreground.wav"]
+
+
+def test_stems_never_replace_an_input():
+    for name in ("a.wav", "a_foreground.wav"):
+        write_audio(f"in/{name}", scene(300, 0))
+    before = Path("in/a_foreground.wav").read_bytes()
+    assert "is an input" in refusal("separate", "in", "--out", "in", "--overwrite")
+    assert Path("in/a_foreground.wav").read_bytes() == before
+
+
+def test_a_name_that_is_not_utf_8_gets_its_stems():
+    write_audio("in/plain.wav", scene(300, 0))
+    os.rename(b"in/plain.wav", b"in/caf\xe9.wav")
+    assert cli("separate", "in", "--out", os.fsdecode(b"\xe9t\xe9")).status == 0
+    assert sorted(os.listdir(b"\xe9t\xe9")) == [b"caf\xe9_background.wav", b"caf\xe9_foreground.wav"]
+
+
+def test_clips_that_did_not_converge_are_reported(monkeypatch):
+    clips = np.stack([scene(300, 0), 0 * scene(300, 0)])
+    assert sceneviews.Separator(max_iterations=3).with_convergence(clips)[1].tolist() == [False, True]
+    write_audio("in/busy.wav", clips[0])
+    write_audio("in/quiet.wav", clips[1])
+    assert "converge" not in cli("separate", "in", "--out", "stems").out
+    monkeypatch.setattr(stems, "rpca", lambda matrices, **_: sceneviews.rpca(matrices, max_iterations=3))
+    said = cli("separate", "in", "--out", "stems", "--overwrite").out
+    assert "did not converge for 1 of them" in said and "busy.wav" in said and "quiet.wav" not in said

@@ -4,9 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import soundfile
+import torch
 from tqdm import tqdm
 
 from sceneviews.audio import finding, reading
@@ -32,30 +34,54 @@ def stem_paths(inputs: Iterable[str | Path], folder: Path) -> dict[Path, list[Pa
     return targets
 
 
-def separate_files(
-    targets: dict[Path, list[Path]], separator: Separator, channel: int | None, device: str
-) -> list[str]:
-    """Write float WAV files, which cannot clip. Returns a message for each recording that could not be read."""
+@dataclass
+class Outcome:
+    """What did not go well."""
+
+    errors: list[str] = field(default_factory=list)
+    """A message for each recording that could not be read."""
+    unconverged: list[Path] = field(default_factory=list)
+    """The recordings in some part of which RPCA did not meet its tolerance. Their stems are written all the same."""
+
+
+def separate_files(targets: dict[Path, list[Path]], separator: Separator, channel: int | None, device: str) -> Outcome:
+    """Write each recording's stems to its targets. A recording that cannot be read does not stop the others."""
     place = resolve_device(device)
 
-    def write(path: Path) -> str | None:
+    def attempt(path: Path) -> bool | AudioError:
         try:
-            rate = reading.probe(path, channel)
-            kind = "WAV" if reading.stated_frames(path) < _WAV_LIMIT_FRAMES else "RF64"
-            with ExitStack() as stack:
-                temporaries = [stack.enter_context(atomic(target)) for target in targets[path]]
-                files = [
-                    stack.enter_context(soundfile.SoundFile(name, "w", rate, 1, "FLOAT", format=kind))
-                    for name in temporaries
-                ]
-                for stems, _ in separator.stream((block[None] for block in reading.read_blocks(path, channel)), place):
-                    for file, samples in zip(files, stems[0].cpu().numpy(), strict=True):
-                        file.write(samples)
+            return _write_stems(path, targets[path], separator, channel, place)
         except AudioError as error:
-            return f"{path}: {error}"
-        except (soundfile.LibsndfileError, AssertionError):  # soundfile asserts on a short write.
-            raise OSError(f"could not write {targets[path][0]}; is the disk full?") from None
-        return None
+            return error.with_traceback(None)  # Its frames would keep the samples in memory.
 
-    results = tqdm(map_on_cores(write, targets, place), "Separating", len(targets), False, unit="file", disable=None)
-    return [error for error in results if error]
+    outcome = Outcome()
+    results = tqdm(map_on_cores(attempt, targets, place), "Separating", len(targets), False, unit="file", disable=None)
+    for path, result in zip(targets, results, strict=True):
+        if isinstance(result, AudioError):
+            outcome.errors.append(f"{path}: {result}")
+        elif not result:
+            outcome.unconverged.append(path)
+    return outcome
+
+
+def _write_stems(
+    source: Path, targets: list[Path], separator: Separator, channel: int | None, device: torch.device
+) -> bool:
+    """Write float WAV files, which cannot clip. Returns whether RPCA converged throughout."""
+    rate = reading.probe(source, channel)
+    kind = "WAV" if reading.stated_frames(source) < _WAV_LIMIT_FRAMES else "RF64"
+    converged = True
+    try:
+        with ExitStack() as stack:
+            # As bytes, because soundfile cannot encode a name that is not UTF-8.
+            names = [os.fsencode(stack.enter_context(atomic(target))) for target in targets]
+            files = [
+                stack.enter_context(soundfile.SoundFile(name, "w", rate, 1, "FLOAT", format=kind)) for name in names
+            ]
+            for block in separator.stream((samples[None] for samples in reading.read_blocks(source, channel)), device):
+                converged = converged and bool(block.converged)
+                for file, samples in zip(files, block.stems[0].cpu().numpy(), strict=True):
+                    file.write(samples)
+    except (soundfile.LibsndfileError, AssertionError):  # soundfile asserts on a short write.
+        raise OSError(f"could not write {targets[0]}; is the disk full?") from None
+    return converged

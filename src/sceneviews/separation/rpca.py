@@ -1,20 +1,28 @@
 """Robust PCA: minimise ‖L‖* + λ‖S‖₁ subject to L + S = M, by the inexact augmented Lagrangian method."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
+import numpy as np
 import torch
+from torch.nn import functional
 
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.hardware import map_on_cores
-from sceneviews.core.linalg import as_tensor
-from sceneviews.separation import thresholding
+from sceneviews.core.hardware import float32_precision, map_on_cores
+from sceneviews.core.linalg import as_tensor, product
+from sceneviews.separation import products, thresholding
 
-Solver = Literal["auto", "eigh", "products", "svd"]
-_SOLVERS = {"eigh": thresholding.by_eigh, "products": thresholding.by_products, "svd": thresholding.by_svd}
+Solver = Literal["auto", "tracking", "eigh", "products", "svd"]
+Thresholding = Callable[[torch.Tensor, float], torch.Tensor]
+_SOLVERS: dict[str, Thresholding] = {
+    "eigh": thresholding.by_eigh,
+    "products": products.by_products,
+    "svd": thresholding.by_svd,
+}
 _FIRST_THRESHOLD = 1 / 1.25
 _GROWTH = 1.5
 _MAX_GROWTH = 1e7
+_MAX_POWER_STEPS = 200
 
 
 class Decomposition(NamedTuple):
@@ -22,6 +30,12 @@ class Decomposition(NamedTuple):
     sparse: torch.Tensor
     iterations: torch.Tensor
     converged: torch.Tensor
+
+
+class _Problem(NamedTuple):
+    sparsity: float
+    tolerance: float
+    max_iterations: int
 
 
 @torch.no_grad()
@@ -36,80 +50,111 @@ def rpca(
     """Split each matrix of (..., m, n) into a low-rank and a sparse part, on the device that holds it.
 
     λ is `sparsity / √max(m, n)`. Each matrix stops on its own, when ‖M - L - S‖ / ‖M‖ is below `tolerance`.
-    float64 input is solved in float64, anything else in float32. `auto` is `eigh` on a CPU and `products` on a GPU.
+    float64 input is solved in float64, anything else in float32. `auto` is `products` on a GPU, and on a CPU `tracking`
+    in float32 and `eigh` in float64. A matrix on which the solver fails is solved again by the float64 SVD.
     """
     matrices = as_tensor(matrices, "the matrices")
     if matrices.ndim < 2 or 0 in matrices.shape:
         raise SceneviewsError(f"rpca needs matrices shaped (..., m, n), not {tuple(matrices.shape)}")
+    if solver not in get_args(Solver) or min(sparsity, tolerance, max_iterations) <= 0:
+        raise SceneviewsError(f"rpca needs positive settings and a solver among {', '.join(get_args(Solver))}")
     if solver == "auto":
-        solver = "eigh" if matrices.is_cpu else "products"
-    if solver not in _SOLVERS or min(sparsity, tolerance, max_iterations) <= 0:
-        raise SceneviewsError(f"rpca needs positive settings and a solver among auto, {', '.join(_SOLVERS)}")
+        solver = _best_solver(matrices)
     tall = matrices.shape[-2] > matrices.shape[-1]
     wide = matrices.mT if tall else matrices
     stack = wide.reshape(-1, *wide.shape[-2:])
+    problem = _Problem(sparsity, tolerance, max_iterations)
 
+    @float32_precision()
     def solve(batch: torch.Tensor) -> Decomposition:
-        return _solve(batch, _SOLVERS[solver], sparsity, tolerance, max_iterations)
+        return _solve_safely(batch, thresholding.Tracking() if solver == "tracking" else _SOLVERS[solver], problem)
 
-    parts = map_on_cores(solve, stack.split(1 if stack.is_cpu else len(stack)), stack.device)
+    one_by_one = stack.is_cpu or solver == "tracking"
+    parts = map_on_cores(solve, stack.split(1 if one_by_one else len(stack)), stack.device)
     low_rank, sparse, iterations, converged = (torch.cat(field) for field in zip(*parts, strict=True))
     low_rank, sparse = (part.view(wide.shape).mT if tall else part.view(wide.shape) for part in (low_rank, sparse))
     return Decomposition(low_rank, sparse, iterations.view(wide.shape[:-2]), converged.view(wide.shape[:-2]))
 
 
-def _solve(
-    matrices: torch.Tensor,
-    lower: Callable[[torch.Tensor, float], torch.Tensor],
-    sparsity: float,
-    tolerance: float,
-    max_iterations: int,
-) -> Decomposition:
+def _best_solver(matrices: torch.Tensor) -> Solver:
+    if not matrices.is_cpu:
+        return "products"
+    return "tracking" if matrices.dtype == torch.float32 else "eigh"
+
+
+def _solve_safely(matrices: torch.Tensor, lower: Thresholding, problem: _Problem) -> Decomposition:
+    """No numerical failure gets out. If the SVD fails too, the matrix is left whole and counts as not converged."""
+    found = _attempt(matrices, lower, problem)
+    if matrices.is_meta:
+        return found
+    for number in (found.iterations == 0).nonzero().flatten().tolist():
+        again = _attempt(matrices[number, None].cpu().double(), thresholding.by_svd, problem)
+        for field, value in zip(found, again, strict=True):
+            field[number] = value[0]
+    return found
+
+
+def _attempt(matrices: torch.Tensor, lower: Thresholding, problem: _Problem) -> Decomposition:
+    """A matrix that fails comes back whole as its low-rank part, after zero iterations."""
+    try:
+        return _solve(matrices, lower, problem)
+    except (torch.linalg.LinAlgError, np.linalg.LinAlgError):
+        iterations = torch.zeros(len(matrices), dtype=torch.long, device=matrices.device)
+        return Decomposition(matrices.clone(), torch.zeros_like(matrices), iterations, iterations.bool())
+
+
+def _solve(matrices: torch.Tensor, lower: Thresholding, problem: _Problem) -> Decomposition:
     """Each matrix is scaled to a spectral norm of one, so all share one schedule of thresholds."""
-    weight = sparsity / matrices.shape[-1] ** 0.5
+    weight = problem.sparsity / matrices.shape[-1] ** 0.5
     peak = _nonzero(matrices.abs().amax((-2, -1), keepdim=True))
-    target = (matrices / peak).contiguous()
+    # Entries far too small to matter become zero, since their squares would be denormal, which is slow and inexact.
+    target = functional.hardshrink(matrices / peak, torch.finfo(matrices.dtype).eps ** 2).contiguous()
     norm = _nonzero(_spectral_norm(target))
-    target = target / norm
-    goal = tolerance * torch.linalg.matrix_norm(target)
+    target /= norm
+    goal = problem.tolerance * torch.linalg.matrix_norm(target)
     threshold = _FIRST_THRESHOLD
-    dual = target * (threshold / (1 / (norm * weight)).clamp_min(1))  # The multiplier divided by the penalty.
-    low_rank, final_low_rank, final_sparse = (torch.zeros_like(target) for _ in range(3))
-    done = torch.zeros_like(goal, dtype=torch.bool)
+    # The multiplier divided by the penalty is `decay * excess`.
+    excess, decay = target / (1 / (norm * weight)).clamp_min(1), threshold
+    low_rank, shifted, clipped = torch.zeros_like(target), torch.empty_like(target), torch.empty_like(target)
+    final_low_rank, final_sparse = target, target.new_zeros(())
+    converged, stopped = (torch.zeros_like(goal, dtype=torch.bool) for _ in range(2))
     iterations = torch.zeros_like(goal, dtype=torch.long)
-    for step in range(1, max_iterations + 1):
+    for step in range(1, problem.max_iterations + 1):
         # S before L, as in the MATLAB code behind the paper. S is `shifted - clipped`.
-        shifted = (target - low_rank).add_(dual)
-        clipped = shifted.clamp(-weight * threshold, weight * threshold)
+        torch.sub(target, low_rank, out=shifted).add_(excess, alpha=decay)
+        torch.clamp(shifted, -weight * threshold, weight * threshold, out=clipped)
         without_sparse = low_rank.add_(clipped)
         low_rank = lower(without_sparse, threshold)
-        excess = without_sparse.sub_(low_rank)
-        met = torch.linalg.matrix_norm(dual.sub_(excess)) <= goal
-        iterations += ~done
-        if not target.is_cpu or met.any() or step == max_iterations:
-            final_low_rank = torch.where(done[:, None, None], final_low_rank, low_rank)
-            final_sparse = torch.where(done[:, None, None], final_sparse, shifted - clipped)
-        done |= met
-        # The one wait for the device in a step, shared by the whole batch.
-        if not target.is_meta and done.all():
+        previous_excess, excess = excess, without_sparse.sub_(low_rank)
+        residual = torch.linalg.matrix_norm(torch.sub(excess, previous_excess, alpha=decay, out=previous_excess))
+        finishing = ~stopped & ((residual <= goal) if step < problem.max_iterations else residual.isfinite())
+        converged |= finishing & (residual <= goal)
+        iterations += step * finishing
+        stopped |= finishing | ~residual.isfinite()
+        # The host waits for the device here, once for the whole batch.
+        if target.is_meta or finishing.any():
+            final_low_rank = torch.where(finishing[:, None, None], low_rank, final_low_rank)
+            final_sparse = torch.where(finishing[:, None, None], shifted.sub_(clipped), final_sparse)
+        if not target.is_meta and stopped.all():
             break
         following = max(threshold / _GROWTH, _FIRST_THRESHOLD / _MAX_GROWTH)
-        dual, threshold = excess.mul_(following / threshold), following
-    return Decomposition(final_low_rank * norm * peak, final_sparse * norm * peak, iterations, done)
+        decay, threshold = following / threshold, following
+    low_rank, sparse = ((part.expand_as(target) * norm).mul_(peak) for part in (final_low_rank, final_sparse))
+    return Decomposition(low_rank, sparse, iterations, converged)
 
 
 def _spectral_norm(matrices: torch.Tensor) -> torch.Tensor:
-    """The largest singular value, by squaring the Gram matrix until one eigenvalue is all that is left."""
-    gram = matrices @ matrices.mT
-    power = gram
-    for _ in range(4):
-        power = power / _nonzero(torch.linalg.matrix_norm(power, keepdim=True))
-        power = power @ power
-    vector = power.take_along_dim(power.diagonal(dim1=-2, dim2=-1).argmax(-1)[:, None, None], -1)
-    for _ in range(32):
-        vector = power @ vector
-        vector = vector / _nonzero(torch.linalg.matrix_norm(vector, keepdim=True))
-    return (vector.mT @ gram @ vector).sqrt()
+    """The largest singular value, (batch, 1, 1), by power iteration. A positive start suits a spectrogram."""
+    start = torch.rand(matrices.shape[-2], generator=torch.Generator().manual_seed(0))
+    vector = start.to(matrices).repeat(len(matrices), 1, 1)
+    estimate = matrices.new_zeros(len(matrices), 1, 1)
+    for _ in range(_MAX_POWER_STEPS):
+        image = product(vector / _nonzero(torch.linalg.matrix_norm(vector, keepdim=True)), matrices)
+        previous, estimate = estimate, torch.linalg.matrix_norm(image, keepdim=True)
+        if matrices.is_meta or (estimate - previous <= 8 * torch.finfo(matrices.dtype).eps * estimate).all():
+            break
+        vector = product(image, matrices.mT)
+    return estimate
 
 
 def _nonzero(scale: torch.Tensor) -> torch.Tensor:

@@ -101,6 +101,9 @@ class Separator(Component):
     def _split(self, clips: torch.Tensor) -> Block:
         samples = clips.shape[-1]
         clips = clips.to(getattr(torch, self.precision))
+        # Scaling by a power of two is exact, and keeps the faintest and loudest clips within float32's range.
+        scale = torch.ldexp(clips.new_ones(len(clips), 1), clips.abs().amax(-1, keepdim=True).frexp().exponent - 1)
+        clips = clips / scale
         window = torch.hann_window(self.n_fft, dtype=clips.dtype, device=clips.device)
         spectra = torch.stft(clips, self.n_fft, self.hop, window=window, pad_mode="constant", return_complex=True)
         low_rank, sparse, _, converged = rpca(
@@ -115,9 +118,10 @@ class Separator(Component):
         else:
             front, back = sparse.abs(), self.gain * low_rank.abs()
             share = front > back if self.mask == "binary" else front / (front + back).clamp_min(torch.finfo().tiny)
-            parts = [foreground := spectra * share, spectra - foreground]
+            foreground = spectra * share
+            parts = [foreground, spectra - foreground]
         stems = [torch.istft(part, self.n_fft, self.hop, window=window, length=samples) for part in parts]
-        return Block(torch.stack(stems, 1).float(), converged)
+        return Block(torch.stack(stems, 1).mul_(scale[..., None]).float(), converged)
 
 
 def separate(waveforms: Any, **settings: Any) -> Stems:

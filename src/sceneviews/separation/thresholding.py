@@ -1,18 +1,28 @@
-"""Singular value thresholding, the costly step of RPCA, three ways.
+"""Singular value thresholding, the costly step of RPCA, by decompositions. `products.py` does it without them.
 
-Each takes wide matrices (batch, rows, columns) and a threshold relative to a spectral norm of about one. It returns
-them with every singular value lowered by the threshold, and floored at zero.
+Each solver takes wide matrices (batch, rows, columns) and a threshold relative to a spectral norm of about one. It
+returns them with every singular value lowered by the threshold, and floored at zero.
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from sceneviews.core.linalg import product
 
-# Squaring leaves float32 about three digits of a singular value this far below the largest.
-_FLOAT32_GRAM_LIMIT = 4e-3
+_FLOAT32_RANGE = 250
+"""Squaring leaves float32 about three digits of a singular value that is this many times below the largest."""
+_FLOAT32_FLOOR = 1e-5
+"""Under this threshold, float32's rounding of the largest directions is no longer small beside it."""
+_SPARE_DIRECTIONS = 32
+"""Tracked beyond twice the last rank. The rank grows by about a third a step, and spare directions aid convergence."""
+_TRACKED_SHARE = 0.3
+"""Tracking more than this share of all directions costs as much as finding them all."""
+_FEW_DIRECTIONS = 100
+"""Fewer get a second step of subspace iteration. It is cheap, and the errors of early iterations weigh the most."""
+_CROWDED_SHARE = 0.7
+"""If more than this share of the tracked directions pass the threshold, some that pass may have been missed."""
 
 
 def by_svd(matrices: torch.Tensor, threshold: float) -> torch.Tensor:
@@ -24,46 +34,100 @@ def by_svd(matrices: torch.Tensor, threshold: float) -> torch.Tensor:
 
 def by_eigh(matrices: torch.Tensor, threshold: float) -> torch.Tensor:
     """Through the eigenvectors of the small Gram matrix, in float64 once the threshold needs it."""
-    precise = matrices if threshold > _FLOAT32_GRAM_LIMIT else matrices.double()
-    squares, vectors = _eigh(product(precise, precise.mT))
-    weights = 1 - threshold * squares.clamp_min(threshold**2).rsqrt()
-    rank = int((squares > threshold**2).sum(-1).max())
-    kept = slice(squares.shape[-1] - rank, None)
-    basis = (vectors[..., kept] * weights[..., None, kept].clamp_min(0).sqrt()).to(matrices.dtype)
-    if 2 * rank < matrices.shape[-2]:
-        return product(basis, product(basis.mT, matrices))
-    return product(product(basis, basis.mT), matrices)
+    precise = matrices if threshold * _FLOAT32_RANGE > 1 else matrices.double()
+    return _apply(_spectrum(precise, threshold).shrinking_factor(threshold).to(matrices.dtype), matrices)
 
 
-def _eigh(matrices: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    # NumPy is the faster in float64, but has no float32 solver.
-    if matrices.is_cpu and matrices.dtype == torch.float64:
-        values, vectors = np.linalg.eigh(matrices.numpy())
-        return torch.from_numpy(values), torch.from_numpy(vectors)
-    found = torch.linalg.eigh(matrices)
-    return found.eigenvalues, found.eigenvectors
+class _Spectrum(NamedTuple):
+    """Squared singular values (..., count), largest first, and their left singular vectors (..., rows, count)."""
+
+    squares: torch.Tensor
+    vectors: torch.Tensor
+
+    def to(self, dtype: torch.dtype) -> "_Spectrum":
+        return _Spectrum(self.squares.to(dtype), self.vectors.to(dtype))
+
+    def count_above(self, value: float) -> int:
+        return int((self.squares > value**2).sum(-1).max())
+
+    def shrinking_factor(self, threshold: float) -> torch.Tensor:
+        """B, of (..., rows, rank), such that B Bᵀ X is X with its singular values lowered."""
+        rank = self.count_above(threshold)
+        shares = 1 - threshold * self.squares[..., None, :rank].clamp_min(threshold**2).rsqrt()
+        return self.vectors[..., :rank] * shares.clamp_min(0).sqrt()
 
 
-def by_products(matrices: torch.Tensor, threshold: float) -> torch.Tensor:
-    """By matrix products alone, which a GPU runs in batches and without waiting for the host.
+def _spectrum(matrices: torch.Tensor, threshold: float) -> _Spectrum:
+    gram = product(matrices, matrices.mT)
+    # A sound in digital silence has low rank. Unshifted, LAPACK reduces the rest to denormals and fails to converge.
+    gram.diagonal(dim1=-2, dim2=-1).add_(threshold**2)
+    if gram.is_cpu and gram.dtype == torch.float64:  # NumPy is the faster in float64, but has no float32 solver.
+        values, vectors = map(torch.from_numpy, np.linalg.eigh(gram.numpy()))
+    else:
+        values, vectors = torch.linalg.eigh(gram)
+    return _Spectrum(values.flip(-1) - threshold**2, vectors.flip(-1))
 
-    With the polar form X = H Q, the result is (H - t) P Q, where P projects on the eigenvalues of H above t.
-    Both Q and P are polar factors.
+
+def _apply(factor: torch.Tensor, matrices: torch.Tensor) -> torch.Tensor:
+    """B Bᵀ X, in the cheaper order."""
+    rows, rank = factor.shape[-2:]
+    if 2 * rank < rows:
+        return product(factor, product(factor.mT, matrices))
+    return product(product(factor, factor.mT), matrices)
+
+
+class Tracking:
+    """Thresholds the successive iterates of one matrix, whose leading directions move little from one to the next.
+
+    While few singular values pass the threshold, subspace iteration from the last directions finds them. Once many do,
+    the largest are still found that way. The rest then span a range that float32 can square.
     """
-    bound = 2.0  # The iterates' spectral norm stays below this.
-    orthogonal = _polar(matrices / bound, threshold / bound / 2)
-    shifted = matrices @ orthogonal.mT
-    shifted = (shifted + shifted.mT) / 2
-    shifted.diagonal(dim1=-2, dim2=-1).sub_(threshold)
-    sign = _polar(shifted / bound, threshold / bound / 100)
-    return torch.baddbmm(shifted, shifted, sign, beta=0.5, alpha=0.5) @ orthogonal
+
+    def __init__(self) -> None:
+        self._last: _Spectrum | None = None
+        self._rank = 0
+        self._random = torch.Generator().manual_seed(0)
+
+    def __call__(self, matrices: torch.Tensor, threshold: float) -> torch.Tensor:
+        (matrix,) = matrices
+        limit = _TRACKED_SHARE * len(matrix)
+        if threshold < _FLOAT32_FLOOR or limit < 2 * _SPARE_DIRECTIONS:
+            return by_eigh(matrices, threshold)
+        while (count := 2 * self._rank + _SPARE_DIRECTIONS) <= limit:
+            basis, projected = _iterate(matrix, self._start(matrix, count), 2 if count < _FEW_DIRECTIONS else 1)
+            inner = _spectrum(projected.double(), threshold).to(matrix.dtype)
+            self._last = _Spectrum(inner.squares, product(basis, inner.vectors))
+            self._rank = inner.count_above(threshold)
+            if self._rank <= _CROWDED_SHARE * count:
+                factor = inner.shrinking_factor(threshold)
+                return product(product(basis, factor), product(factor.T, projected))[None]
+        return self._in_two_ranges(matrix, threshold)[None]
+
+    def _start(self, matrix: torch.Tensor, count: int) -> torch.Tensor:
+        """The last leading directions, filled up with random ones."""
+        known = matrix[:, :0] if self._last is None else self._last.vectors[:, :count]
+        fresh = torch.randn(len(matrix), count - known.shape[1], generator=self._random).to(matrix)
+        return torch.cat([known, fresh - product(known, product(known.T, fresh))], 1)
+
+    def _in_two_ranges(self, matrix: torch.Tensor, threshold: float) -> torch.Tensor:
+        assert self._last is not None
+        count = max(1, self._last.count_above(threshold * _FLOAT32_RANGE))
+        basis, projected = _iterate(matrix, self._start(matrix, count), 1)
+        large = _spectrum(projected.double(), threshold).to(matrix.dtype)
+        rest = product(basis, projected)
+        small = _spectrum(torch.sub(matrix, rest, out=rest), threshold)
+        # Cleared of the large directions, the small ones can be applied to the whole matrix.
+        vectors = small.vectors[:, : small.count_above(threshold)]
+        vectors = vectors - product(basis, product(basis.T, vectors))
+        self._last = _Spectrum(
+            torch.cat([large.squares, small.squares[: vectors.shape[1]]]),
+            torch.cat([product(basis, large.vectors), vectors], 1),
+        )
+        return _apply(self._last.shrinking_factor(threshold), matrix)
 
 
-def _polar(matrices: torch.Tensor, smallest: float) -> torch.Tensor:
-    """Drive the singular values in [smallest, 1] to one, by scaled Newton-Schulz steps."""
-    while smallest < 1 - torch.finfo(matrices.dtype).eps:
-        # The best scale would send the largest values down to the smallest, and rounding would swamp them.
-        scale = min(math.sqrt(3 / (1 + smallest + smallest**2)), 1.69)
-        matrices = torch.baddbmm(matrices, matrices @ matrices.mT, matrices, beta=1.5 * scale, alpha=-0.5 * scale**3)
-        smallest = 1.5 * scale * smallest - 0.5 * (scale * smallest) ** 3
-    return matrices
+def _iterate(matrix: torch.Tensor, basis: torch.Tensor, steps: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Subspace iteration: an orthonormal basis Q that is nearer the leading left singular vectors, and Qᵀ X."""
+    for _ in range(steps):
+        basis = torch.linalg.qr(product(matrix, product(basis.T, matrix).T)).Q
+    return basis, product(basis.T, matrix)

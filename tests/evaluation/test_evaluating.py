@@ -76,7 +76,7 @@ def test_other_stretches_of_a_training_recording_are_kept_out():
     metrics = evaluate(run, table("later.csv", [0, 3], range(2, 6))).metrics
     assert metrics["trained_on"] == ["night0.wav@2-3", "night0.wav@3-4"]
     assert metrics["from_training_recordings"] == ["night0.wav@4-5", "night0.wav@5-6"]
-    assert (metrics["pooled_by"], metrics["pooled_verdicts"]) == ("recording", 2)
+    assert metrics["pooled_accuracy"] is None
 
 
 def test_ready_embeddings_and_a_new_folder_each_time():

@@ -84,8 +84,8 @@ def test_calibration_is_scikit_learns():
     assert found.error() == pytest.approx(0.2, abs=0.02)
 
 
-def test_a_verdict_pools_the_probabilities_of_one_unit_and_class():
-    """Two weak votes lose to one sure one. Unit 7 has clips of two classes, and so two verdicts."""
-    probabilities = np.array([[0.45, 0.55], [0.45, 0.55], [0.99, 0.01], [0.6, 0.4], [0.2, 0.8]])
-    labels, units = np.array([0, 0, 0, 1, 1]), np.array([7, 7, 7, 7, 8])
-    assert metrics.pooled_verdicts(probabilities, labels, units).tolist() == [True, False, True]
+def test_a_verdict_pools_the_probabilities_of_a_unit_that_holds_one_class():
+    """Unit 7 is right although most of its clips are wrong. Unit 8 is wrong, and unit 9 holds two classes."""
+    first = np.array([0.99, 0.4, 0.4, 0.3, 0.9, 0.1])
+    labels, units = np.array([0, 0, 0, 0, 0, 1]), np.array([7, 7, 7, 8, 9, 9])
+    assert metrics.pooled_verdicts(np.stack([first, 1 - first], 1), labels, units).tolist() == [True, False]

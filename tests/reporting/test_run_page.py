@@ -57,3 +57,10 @@ def test_a_run_reports_one_verdict_for_each_location_apart_from_clip_accuracy():
     assert (metrics["pooled_by"], metrics["pooled_verdicts"]) == ("location", 12)
     assert "of 12 verdicts are right. This is not clip accuracy." in page.text
     assert "its baseline" in page.text and "Accuracy by city" in page.titles
+
+
+def test_true_labels_never_form_the_pools():
+    """Every location holds all the classes, so no verdict on it can be right."""
+    path = make_embeddings(location=lambda names, arrays: np.char.add(arrays["city"], arrays["split"]))
+    outcome = train(path, "views=none", "model=none")
+    assert outcome.metrics["pooled_accuracy"] is None and "verdict" not in outcome.out

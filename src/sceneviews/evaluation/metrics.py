@@ -77,11 +77,17 @@ def calibration(probability: np.ndarray, correct: np.ndarray) -> Calibration:
 
 
 def pooled_verdicts(probabilities: np.ndarray, labels: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """Whether each verdict is right. The clips of one unit and true class get one, from their mean probabilities."""
-    pools, numbers = np.unique(np.stack([units, labels], 1), axis=0, return_inverse=True)
-    sums = np.zeros((len(pools), probabilities.shape[1]))
-    np.add.at(sums, numbers.ravel(), probabilities)
-    correct: np.ndarray = sums.argmax(1) == pools[:, 1]
+    """Whether each unit's verdict is right, which comes from the mean probabilities of all its clips.
+
+    A unit with clips of several classes has no right verdict and is left out. Pooling each of its classes apart would
+    use the true labels to form the pools, which nobody can do on new data.
+    """
+    _, first_clips, numbers = np.unique(units, return_index=True, return_inverse=True)
+    sums = np.zeros((len(first_clips), probabilities.shape[1]))
+    np.add.at(sums, numbers, probabilities)
+    classes = labels[first_clips]
+    of_one_class = np.bincount(numbers, labels != classes[numbers]) == 0
+    correct: np.ndarray = sums.argmax(1)[of_one_class] == classes[of_one_class]
     return correct
 
 

@@ -90,7 +90,7 @@ class RunMetrics(SystemScores):
     validation_accuracy: float | None
     baseline_validation_accuracy: float | None
     pooled_accuracy: float | None = None
-    """The accuracy of one verdict for each location or recording and true class, if any has several test clips."""
+    """The accuracy of one verdict for each place whose test clips are of one class, if any has several."""
     pooled_by: str | None = None
     """`location`, `recording` or `site`."""
     pooled_verdicts: int | None = None

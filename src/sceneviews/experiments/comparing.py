@@ -20,7 +20,7 @@ def compare(folders: list[Path]) -> list[Block]:
     names, runs = [str(folder) for folder in folders], [read_results(folder) for folder in folders]
     blocks: list[Block] = [_runs_table(names, runs)]
     if any(run.metrics.pooled_accuracy is not None for run in runs):
-        blocks.append("Pooled is not clip accuracy: it scores one verdict for each location or recording and class.")
+        blocks.append("Pooled is not clip accuracy: it scores one verdict for each location or recording.")
 
     pairs = _pairs(runs)
     if pairs:

@@ -110,7 +110,7 @@ def evaluate(model: Predictor, run: Path, dataset: dict[str, Any], skip_bad: boo
     found = scores(np.array(clips.label), np.array(clips.predicted))
     metrics = EvaluationMetrics(
         **found,
-        **pooled_scores(clips, [probabilities]),
+        **pooled_scores(clips, probabilities),
         baseline_accuracy=None,
         validation_accuracy=None,
         baseline_validation_accuracy=None,

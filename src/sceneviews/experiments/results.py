@@ -96,7 +96,7 @@ def collect_results(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> Re
         baseline_accuracy=systems[BASELINE].accuracy,
         validation_accuracy=_mean([record.validation_accuracy for record in records]),
         baseline_validation_accuracy=_mean([record.baseline_validation_accuracy for record in records]),
-        **pooled_scores(clips, [fold.probabilities for fold in folds]),
+        **pooled_scores(clips, np.concatenate([fold.probabilities for fold in folds])),
         dataset=plan.corpus.name,
         system=_system_name(plan),
         synthetic=plan.corpus.synthetic,
@@ -114,16 +114,14 @@ def collect_results(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> Re
     return Results(metrics, clips)
 
 
-def pooled_scores(clips: ScoredClips, probabilities: list[np.ndarray]) -> dict[str, Any]:
-    """The metrics' `pooled_` fields, from each fold's probabilities. There are none if no two clips can be pooled."""
-    starts = np.cumsum([len(fold) for fold in probabilities])[:-1]
-    labels, units = np.split(np.array(clips.label), starts), np.split(clips.units(), starts)
-    verdicts = [pooled_verdicts(*fold) for fold in zip(probabilities, labels, units, strict=True)]
-    count = sum(map(len, verdicts))
-    if clips.unit == "clip" or count == len(clips.id):
+def pooled_scores(clips: ScoredClips, probabilities: np.ndarray) -> dict[str, Any]:
+    """The metrics' `pooled_` fields. There are none unless clips share places, most of them of one class."""
+    fold_numbers = np.unique(clips.fold, return_inverse=True)[1]
+    pools = clips.units() + fold_numbers * len(clips.id)  # Clips that different folds' models scored are not pooled.
+    correct, count = pooled_verdicts(probabilities, np.array(clips.label), pools), len(np.unique(pools))
+    if clips.unit == "clip" or count == len(clips.id) or len(correct) <= count / 2:
         return {}
-    accuracy = float(np.mean([correct.mean() for correct in verdicts]))
-    return {"pooled_accuracy": accuracy, "pooled_by": clips.unit, "pooled_verdicts": count}
+    return {"pooled_accuracy": float(correct.mean()), "pooled_by": clips.unit, "pooled_verdicts": len(correct)}
 
 
 def _fold_result(training: FoldTraining, systems: dict[str, SystemScores]) -> FoldResult:

@@ -123,7 +123,9 @@ class MultiViewModule(lightning.LightningModule):
         if data is None or self.accuracy is None:
             return
         with self.trainer.precision_plugin.forward_context():
-            outputs = self(data.typical_rows().views.to(device=self.device, dtype=next(self.parameters()).dtype))  # (views, rows, width)
+            outputs = self(
+                data.typical_rows().views.to(device=self.device, dtype=next(self.parameters()).dtype)
+            )  # (views, rows, width)
         spread = outputs.std(1, keepdim=True).clamp_min(1e-12)
         self._class_means = (outputs / spread).unflatten(1, (len(data.class_sizes), -1)).mean(2), spread
 

@@ -46,7 +46,7 @@ def _role(system: str, metrics: RunMetrics) -> str:
 
 def pooled_sentence(metrics: RunMetrics) -> str:
     return (
-        f"One verdict for each {metrics.pooled_by} and true class, from its clips' pooled probabilities: "
+        f"One verdict for each {metrics.pooled_by} that holds one class, from its clips' pooled probabilities: "
         f"{percent(metrics.pooled_accuracy)}% of {metrics.pooled_verdicts:,} verdicts are right. "
         "This is not clip accuracy."
     )
@@ -83,7 +83,7 @@ def run_page(metrics: RunMetrics, clips: ScoredClips, config: dict[str, Any]) ->
     summary, tiles = _headline(metrics, clips, correct)
     notes = metrics.notes
     if metrics.pooled_accuracy is not None:
-        below = f"{metrics.pooled_verdicts:,} pooled verdicts, not clips"
+        below = f"of {metrics.pooled_verdicts:,} verdicts, not clips"
         tiles.append((f"One verdict a {metrics.pooled_by}", f"{100 * metrics.pooled_accuracy:.1f}%", below))
         notes = [pooled_sentence(metrics), *notes]
     settings = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)

@@ -35,6 +35,14 @@ def test_the_paired_interval_resamples_the_locations_that_either_run_knows():
     assert (pair.difference, pair.low, pair.unit) == (0.05, 0, "location")
 
 
+@pytest.mark.parametrize(("count", "verdict"), [(1, "not distinguishable"), (5, "not distinguishable"), (6, "better")])
+def test_a_gain_at_very_few_locations_could_be_chance(count, verdict):
+    groups = {"location": [str(number % count) for number in range(400)]}
+    made_run("old", LABELS, wrong_on(range(200)), "ab", groups=groups)
+    made_run("new", LABELS, LABELS, "ab", groups=groups)
+    assert re.search(f"new +{verdict}", cli("compare", "old", "new").out)
+
+
 def test_clips_are_matched_by_their_sound_in_any_order_and_under_any_name():
     sounds, predicted = [f"hash {number}" for number in range(400)], wrong_on(range(100))
     first = made_results(LABELS, predicted, "ab", audio=sounds)

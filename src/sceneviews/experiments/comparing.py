@@ -72,7 +72,7 @@ def _pairs_table(names: list[str], pairs: dict[tuple[int, int], PairedDifference
     rows = [
         [
             names[second],
-            verdict(pair.low, pair.high),
+            verdict(pair.low, pair.high, pair.units),
             names[first],
             len(pair.units),
             f"{100 * pair.difference:+.2f}",

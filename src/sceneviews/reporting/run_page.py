@@ -13,6 +13,8 @@ from sceneviews.reporting.page import Page, Section, Table, Tile, one_line, perc
 Record = dict[str, Any]
 _FEWEST_UNITS = 10
 """A bootstrap over fewer locations or recordings gives intervals that are much too narrow."""
+_FEWEST_UNITS_FOR_A_VERDICT = 6
+"""Of two equal systems, one wins at all of five locations more than 5% of the time."""
 _CURVES = {"loss": ("Training loss", 1), "validation_accuracy": ("Validation accuracy, nearest mean (%)", 100)}
 """The label and the scale of each entry of a fit's history."""
 
@@ -112,8 +114,8 @@ def _headline(metrics: RunMetrics, clips: ScoredClips, correct: dict[str, np.nda
     difference = 100 * (metrics.accuracy - metrics.baseline_accuracy)
     tiles.append(tile("Baseline", metrics.baseline_accuracy, correct["Baseline"]))
     tiles.append(("Difference", f"{difference:+.1f}", f"{low:+.1f} to {high:+.1f} points"))
-    summary = f"On {tested} this system is {verdict(low, high)} its baseline. The 95% intervals resample {resampled}."
-    return summary, tiles
+    comparison = f"On {tested} this system is {verdict(low, high, units)} its baseline."
+    return f"{comparison} The 95% intervals resample {resampled}.", tiles
 
 
 def resampled_units(unit: str, units: np.ndarray) -> str:
@@ -126,13 +128,11 @@ def resampled_units(unit: str, units: np.ndarray) -> str:
     return f"{count:,} {unit}s"
 
 
-def verdict(low: float, high: float) -> str:
-    """What the interval of a difference shows, in words."""
-    if low > 0:
-        return "better than"
-    if high < 0:
-        return "worse than"
-    return "not distinguishable from"
+def verdict(low: float, high: float, units: np.ndarray) -> str:
+    """What the interval of a difference shows, in words. `units` are those that it resampled."""
+    if low <= 0 <= high or len(np.unique(units)) < _FEWEST_UNITS_FOR_A_VERDICT:
+        return "not distinguishable from"
+    return "better than" if low > 0 else "worse than"
 
 
 def _model_sections(folds: list[FoldResult]) -> list[Section]:

@@ -95,3 +95,7 @@ def test_a_data_sets_name_stays_text(markup, expected):
     for folder in "ab":
         made_run(folder, LABELS, LABELS, "ab", "[a] \\input{x} 5%_&|\n\x1b\udce9")
     assert expected in cli("compare", "a", "b", "--format", markup).out
+
+
+def test_columns_line_up_under_wide_letters_and_accents():
+    assert document([[["雨の音", 1], ["cafe\u0301", 2]]], "text") == "雨の音   1\ncafe\u0301     2"

@@ -204,7 +204,7 @@ def scatters(panels: Mapping[str, tuple[np.ndarray, np.ndarray]], names: Sequenc
         for axes, (title, (points, numbers)) in zip(grid, panels.items(), strict=False):
             for number, (colour, marker) in enumerate(styles):
                 across, up = points[numbers == number].T
-                axes.scatter(across, up, s=13, c=colour, marker=marker, linewidths=0.7, alpha=0.75)
+                axes.scatter(across, up, s=13, c=colour, marker=marker, linewidths=1, alpha=0.85)
             axes.set(title=title, xlabel="t-SNE 1", ylabel="t-SNE 2", xticks=[], yticks=[])
         handles = [Line2D([], [], color=colour, marker=marker, linestyle="") for colour, marker in styles]
         figure.legend(handles, names, loc="outside lower center", ncols=columns, fontsize=9)

@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -89,5 +90,15 @@ def one_line(value: object) -> str:
 
 def plain_table(table: Table) -> str:
     rows = [[one_line(cell) for cell in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    widths = [max(map(_terminal_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(cell: str, width: int) -> str:
+        return cell + " " * (width - _terminal_width(cell))
+
+    return "\n".join("   ".join(map(padded, row, widths)).rstrip() for row in rows)
+
+
+def _terminal_width(text: str) -> int:
+    """A Chinese or Japanese letter takes two columns, and a combining accent none."""
+    letters = [letter for letter in text if not unicodedata.combining(letter)]
+    return sum(2 if unicodedata.east_asian_width(letter) in ("W", "F") else 1 for letter in letters)

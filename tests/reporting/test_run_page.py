@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 from made_results import made_results
 from pages import Page
-from support import make_embeddings, train
+from support import cli, make_embeddings, train
 
 
 def page_of(*arguments, **columns):
@@ -38,7 +38,9 @@ def test_names_that_are_not_utf_8_are_spelt_out():
 
 
 def test_the_baseline_is_not_compared_with_itself():
-    page = Page(train(make_embeddings(), "views=none", "model=none").folder)
+    folder = train(make_embeddings(), "views=none", "model=none").folder
+    page = Page(folder)
+    assert "Baseline" not in cli("compare", folder, folder).out
     assert "is the plain baseline" in page.text and "Difference" not in page.text and "its baseline" not in page.text
     assert "Baseline" not in {text for figure in page.figures for text in figure.itertext()}
 

@@ -46,7 +46,7 @@ def _runs_table(names: list[str], runs: list[Results]) -> Table:
         "Macro (%)": [percent(run.metrics.macro_accuracy) for run in runs],
     }
     optional = {
-        "Baseline (%)": [run.metrics.baseline_accuracy for run in runs],
+        "Baseline (%)": [run.metrics.baseline_accuracy if run.metrics.has_baseline else None for run in runs],
         "Pooled (%)": [run.metrics.pooled_accuracy for run in runs],
     }
     for heading, scores in optional.items():

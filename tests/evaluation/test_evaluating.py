@@ -92,6 +92,7 @@ def test_a_model_of_the_first_release_finds_its_training_clips_in_its_run():
         archive.extractall()
     config = Path("runs/nap/config.yaml")
     config.write_text(config.read_text().replace(ROOT, str(Path.cwd())))
-    assert len(evaluate("runs/nap", "clips.csv").metrics["trained_on"]) == 27
+    outcome = evaluate("runs/nap", "clips.csv")
+    assert len(outcome.metrics["trained_on"]) == 27 and "its run's data as it is now" in outcome.out
     shutil.copytree("runs/nap/model", "alone")
     assert "does not record its training clips" in evaluate("alone", "clips.csv", out="unsure").out

@@ -103,6 +103,8 @@ def evaluate(model: Predictor, run: Path, dataset: dict[str, Any], skip_bad: boo
     notes += _spelling_notes(true_classes) + _coverage_notes(model.classes, scored, skipped)
     if trained_on is None:
         notes.insert(0, "The model does not record its training clips, so any that are among these flatter its score.")
+    elif model.saved.trained_on is None:
+        notes.append("The model does not list its training clips, so they were read from its run's data as it is now.")
 
     classes = [*model.classes, _NO_CLASS] if any(entry.prediction.rejected for entry in scored) else model.classes
     probabilities = _probabilities(scored, classes)

@@ -165,3 +165,8 @@ def test_one_verdict_for_each_recording_or_location(run, walk):
 )
 def test_options_that_would_have_no_effect_are_refused(run, walk, options, message):
     assert message in refusal("predict", run, walk, *options.split())
+
+
+def test_a_bare_option_does_not_take_the_next_files_name_for_its_value(run, walk):
+    expected = cli("predict", run, walk, "--segment", 0.5, "--smooth", "--unknown").out
+    assert cli("predict", "--unknown", run, "--smooth", walk, "--segment", 0.5).out == expected != ""

@@ -62,7 +62,7 @@ def _run_with_settings(command: str, arguments: list[str]) -> None:
 
 def _run_with_options(arguments: list[str]) -> None:
     top = parser()
-    options, rest = top.parse_known_args(arguments)
+    options, rest = top.parse_known_args(model_commands.with_optional_values(arguments))
     if "settings" in options:
         options.settings += rest
     elif rest:

@@ -149,8 +149,8 @@ def test_annotated_recordings_in_train_and_test_folders():
 
 def test_a_corrected_timeline_names_its_files_from_the_working_folder():
     Path("out/may").mkdir(parents=True)
-    rows = [["'-6 dB", 0.9, 0, 1, 3], ["unknown", "", 1, 1.5, 9], ["", 0.4, 1.5, 2, 1]]
-    header = ["filename", "label", "probability", "start", "end", "distance"]
+    rows = [["'-6 dB", 0.9, 0, 1, 3, 2], ["unknown", "", 1, 1.5, 9, 1], ["", 0.4, 1.5, 2, 1, 1]]
+    header = ["filename", "label", "probability", "start", "end", "distance", "clips"]
     corpus = Manifest(write_rows("out/may/line.csv", [header, *(["field/night0.flac", *row] for row in rows)])).read()
     assert summary(corpus) == [("field/night0.flac@0-1", "-6 dB", (0, 1))] and "lines 3, 4" in corpus.notes[0]
 

@@ -124,9 +124,22 @@ def test_dev_is_validation():
     assert [clip.split for clip in Manifest("clips.csv").read().clips] == ["train", "validation", "test"]
 
 
-def test_an_empty_location_column_gives_way_and_none_ignores_them_all():
+def test_a_start_that_is_no_time_in_the_file_is_a_group():
+    write_rows("clips.csv", [["file", "class", "start"], ["a", "x", "21:30"]])
+    assert Manifest("clips.csv").read().clips[0].groups == {"start": "21:30"}
+
+
+def test_a_location_under_two_cities_is_named_by_each_and_stays_on_one_side():
+    rows = [[f"{n}.wav", "ab"[n % 2], ["Lisbon", "Lisboa"][n // 2 % 2], f"gate {n // 4}"] for n in range(80)]
+    corpus = Manifest(write_rows("clips.csv", [["file", "class", "city", "location"], *rows])).read()
+    assert [clip.groups["location"] for clip in corpus.clips[1:3]] == ["Lisbon/gate 0", "Lisboa/gate 0"]
+    (split,) = protocol_of(corpus).splits
+    assert len(split.test) == 16 and not set(split.train // 4) & set(split.test // 4)
+
+
+def test_none_ignores_every_location_column():
     write_rows("clips.csv", [["file", "class", "location", "recording"], ["a", "x", "", "r1"]])
-    assert Manifest("clips.csv").read().clips[0].groups["location"] == "r1"
+    assert Manifest("clips.csv").read().clips[0].groups == {"location": "", "recording": "r1"}
     assert Manifest("clips.csv", columns={"location": "none"}).read().clips[0].groups == {}
 
 
@@ -136,7 +149,7 @@ def test_an_empty_location_column_gives_way_and_none_ignores_them_all():
         ("bus train", "class"),
         ("park/day1 park/day2 cafe/day1 cafe/day2", "class/group"),
         ("park/2024-05-01 cafe/2024-05-01 cafe/2024-05-02", "class/group"),
-        ("day1/park day1/cafe day2/park", "group/class"),
+        ("day1/park day1/cafe day2/park", "city/class"),
         ("fold1/park fold1/cafe fold2/park fold2/cafe", "fold/class"),
         ("park/fold1 park/fold2 cafe/fold1 cafe/fold2", "class/fold"),
         ("train/bus train/train test/bus test/train", "split/class"),

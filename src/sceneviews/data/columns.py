@@ -79,9 +79,10 @@ def find_roles(table: Table, named: Named) -> dict[str, int]:
             for names in _candidates(role, chosen)
             if (numbers := [number for number, column in enumerate(table.columns) if column in names])
         ]
+        if role not in GROUP_ROLES:  # An empty column gives way. Grouping looks behind an empty group by itself.
+            matches = [numbers for numbers in matches if _is_filled(table, numbers[0])] or matches
         if matches:
-            filled = (numbers for numbers in matches if any(cells[numbers[0]] for _, cells in table.rows))
-            roles[role] = _settle(table, role, next(filled, matches[0]))
+            roles[role] = _settle(table, role, matches[0])
         elif chosen.get(role, "none") != "none":
             raise SceneviewsError(
                 f"dataset.columns.{role}={chosen[role]}, but {table.name} has only {listing(table.columns, 20)}"
@@ -91,6 +92,10 @@ def find_roles(table: Table, named: Named) -> dict[str, int]:
     if "none" in (chosen.get("start"), chosen.get("end")):
         return {role: number for role, number in roles.items() if role not in ("start", "end")}
     return roles
+
+
+def _is_filled(table: Table, number: int) -> bool:
+    return any(cells[number] for _, cells in table.rows)
 
 
 def _settle(table: Table, role: str, rivals: list[int]) -> int:

@@ -55,9 +55,13 @@ class Grouping:
     def __init__(self, corpus: Corpus, contents: list[str], keep_together: str, seed: int) -> None:
         self.keep_together, self.seed = keep_together, seed
         self.copies = Numbering.of(contents)
+        groups = corpus.groups()
+        if LOCATION in groups and "city" in groups:  # A city may be spelt two ways, so only the bare name counts.
+            pairs = zip(groups[LOCATION], groups["city"], strict=True)
+            groups[LOCATION] = np.array([name.removeprefix(f"{city}/") for name, city in pairs], dtype=object)
         self.places = {
             name: Numbering.of([plain_spelling(value) for value in values])
-            for name, values in corpus.groups().items()
+            for name, values in groups.items()
             if name in (*LOCATION_COLUMNS, *_WIDER_COLUMNS, keep_together)
         }
         sources = [_source(clip) for clip in corpus.clips]

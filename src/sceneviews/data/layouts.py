@@ -57,6 +57,8 @@ def guess(paths: list[list[str]]) -> list[str]:
         )
     if len(free) == 1:
         levels[free[0]] = "class"
+        if levels.count("group") == 1 and "group" in levels[: free[0]]:  # What lies above the classes is their city.
+            levels[levels.index("group")] = "city"
     elif len(free) == 2 and _are_cities_and_classes(columns[free[0]], columns[free[1]]):
         levels[free[0]], levels[free[1]] = "city", "class"
     else:

@@ -53,7 +53,8 @@ def _shared_locations(
             yield Leak(text, "", tolerated=True)
     if pairs:
         names = listing(sorted({corpus.clips[row].groups[column] for row, _ in pairs}))
-        yield Leak(f"these locations are in {where}: {names}", "keep each on one side", allowed)
+        remedy = "keep each on one side, or rename those that only share a name"
+        yield Leak(f"these locations are in {where}: {names}", remedy, allowed)
 
 
 def _is_numbered_by_city(place: Numbering, city: Numbering) -> bool:

@@ -15,7 +15,7 @@ UNLABELLED = ("", "unknown")
 """In a timeline, these mark a stretch that nobody has labelled."""
 _WHOLE_NUMBER = re.compile(r"0*(\d+)([.,]0+)?")
 _TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,5}):)?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?\s*(?:s|sec)?")
-_MODEL_OUTPUT = re.compile(r"probability(_.*)?|distance|adapted|windows")
+_MODEL_OUTPUT = re.compile(r"probability(_.*)?|distance|adapted|clips")
 _LENGTH_COLUMNS = ("duration", "duration_s", "duration_(s)", "duration_sec", "duration_seconds", "length")
 _MAX_FLAWS = 10
 
@@ -64,11 +64,22 @@ def corpus_of(table: Table, roles: dict[str, int], named: Named, features: Colle
                 corpus.clips.append(_clip(row, values, line, stretch))
         except _Flaw as flaw:
             flaws[str(flaw)].append(line)
+    _name_locations_by_city(corpus.clips)
     for flaw_text, lines in list(flaws.items())[:_MAX_FLAWS]:
         corpus.problems.append(f"{table.name}, lines {listing(lines)}: {flaw_text}")
     for reason, lines in left_out.items():
         corpus.notes.append(f"Rows {reason} were left out: {table.name}, lines {listing(lines, 4)}.")
     return corpus
+
+
+def _name_locations_by_city(clips: list[Clip]) -> None:
+    """Where a name recurs under several cities, results tell `paris/1` from `london/1`. Splits still tie the two."""
+    pairs = {(clip.groups.get(LOCATION), clip.groups.get("city")) for clip in clips}
+    locations = [location for location, city in pairs if location and city]
+    if len(locations) > len(set(locations)):
+        for clip in clips:
+            if clip.groups[LOCATION]:
+                clip.groups[LOCATION] = f"{clip.groups['city']}/{clip.groups[LOCATION]}"
 
 
 def _with_length(table: Table, roles: dict[str, int]) -> dict[str, int]:
@@ -83,7 +94,7 @@ def _with_length(table: Table, roles: dict[str, int]) -> dict[str, int]:
 
 def _group_columns(table: Table, roles: dict[str, int], named: Named, features: Collection[int]) -> dict[str, int]:
     spent = {number for role, number in roles.items() if role not in GROUP_ROLES} | set(features)
-    ignored = set(ROLES)
+    ignored = set(ROLES) - {"start", "end"}  # Where these are no times in the file, they are groups like any other.
     if chosen_columns(named).get(LOCATION) == "none":
         ignored |= set(LOCATION_COLUMNS)
     if "start" in roles:

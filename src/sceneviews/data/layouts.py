@@ -4,21 +4,29 @@ import re
 from collections.abc import Collection
 
 from sceneviews.core.errors import SceneviewsError, listing
+from sceneviews.core.records import column_name
 from sceneviews.data.base import SPLIT_WORDS
 
 FOLD = re.compile(r"fold[ _-]?(\d+)", re.I)
 _SESSION = re.compile(
     r"(day|night|week|month|session|visit|trip|take|run|part|batch|rec|recording|recorder|site|loc|location|place|spot"
-    r"|mic|device|unit|card|sd|tape|disk)[ _-]?\d+|(19|20)\d\d([ _.-]?\d\d){0,2}([ _T-][\d _.-]+)?",
+    r"|mic|device|unit|card|sd|tape|disk)([ _-]?\d+|[ _-][a-z]|(?-i:[A-Z]))"
+    r"|(19|20)\d\d([ _.-]?\d\d){0,2}([ _T-][\d _.-]+)?",
     re.I,
 )
 """Numbered outings, places and recorders, and dates."""
 _UNCLEAR = re.compile(
     r"\d+|morning|noon|afternoon|evening|day|night|dawn|dusk|spring|summer|autumn|fall|winter|weekdays?|weekends?"
-    r"|(mon|tues|wednes|thurs|fri|satur|sun)day|left|right|old|new",
+    r"|(mon|tues|wednes|thurs|fri|satur|sun)day|left|right|old|new"
+    r"|january|february|march|april|may|june|july|august|september|october|november|december",
     re.I,
 )
 """Names that are as likely to be classes as to be parts of one."""
+_SCENES = frozenset(
+    """airport beach bus cafe café car forest garden harbour home kitchen library mall market metro office park
+    playground restaurant road shop square station street subway supermarket traffic train tram""".split()
+)
+"""Words that show which of two levels holds the classes."""
 
 
 def _all_match(pattern: re.Pattern[str], names: Collection[str]) -> bool:
@@ -50,11 +58,7 @@ def guess(paths: list[list[str]]) -> list[str]:
     _refuse_stray_splits(paths, levels)
     free = [depth for depth, level in enumerate(levels) if level == "?"]
     if not free:
-        top = listing(sorted(set(columns[0])), 4)
-        raise SceneviewsError(
-            f"the audio must lie in at least two class folders, at one depth. If {top} are classes, "
-            "say so with dataset.layout=class"
-        )
+        raise SceneviewsError(f"the audio must lie in at least two class folders, at one depth{_remedy(columns)}")
     if len(free) == 1:
         levels[free[0]] = "class"
         if levels.count("group") == 1 and "group" in levels[: free[0]]:  # What lies above the classes is their city.
@@ -70,10 +74,24 @@ def guess(paths: list[list[str]]) -> list[str]:
     return ["_" if level == "group" and "group" in levels[:depth] else level for depth, level in enumerate(levels)]
 
 
+def _remedy(columns: list[tuple[str, ...]]) -> str:
+    for depth, names in enumerate(map(set, columns)):
+        if len(names) > 1:
+            return f". If {listing(sorted(names), 4)} are classes, say so with dataset.layout={'_/' * depth}class"
+    return ""
+
+
 def _are_cities_and_classes(outer: tuple[str, ...], inner: tuple[str, ...]) -> bool:
-    """Classes recur across cities."""
+    """Classes recur across cities. So do cities across classes, which only the words can tell."""
     recur = len(set(inner)) < len(set(zip(outer, inner, strict=True)))
-    return recur and not all(_UNCLEAR.fullmatch(name) or _SESSION.fullmatch(name) for name in set(inner))
+    are_parts = all(_UNCLEAR.fullmatch(name) or _SESSION.fullmatch(name) for name in set(inner))
+    are_swapped = _share_of_scenes(outer) >= 0.5 and _share_of_scenes(inner) == 0
+    return recur and not are_parts and not are_swapped
+
+
+def _share_of_scenes(folders: tuple[str, ...]) -> float:
+    names = set(folders)
+    return sum(1 for name in names if _SCENES.intersection(column_name(name).split("_"))) / len(names)
 
 
 def _refuse_stray_splits(paths: list[list[str]], levels: list[str]) -> None:

@@ -159,3 +159,22 @@ def test_segments_cover_stretches_and_whole_files():
     corpus = manifest_of("night0.flac,0.2,1.6,hum", "night0.flac,1.6,1.7,click", "night1.flac,,,hum", segment=0.6)
     found = [clip.stretch for clip in corpus.clips]
     assert np.allclose(found, [(0.2, 0.8), (0.8, 1.6), (1.6, 1.7), (0, 0.6), (0.6, 1.2), (1.2, 2)])
+
+
+@pytest.mark.parametrize(("write", "header"), [(audacity, ""), (audacity, "Start\tEnd\tLabel\n"), (raven, "")])
+def test_a_title_above_annotations(write, header):
+    for number in range(2):
+        Path(f"field/night{number}.txt").write_text(f"Second visit\n\n{header}{write(number)}")
+    assert summary(Folders("field").read()) == EXPECTED
+
+
+def test_a_slip_in_the_first_label_does_not_hide_its_file():
+    Path("field/night0.txt").write_text(audacity(0))
+    Path("field/night1.txt").write_text("O.0\t1\thum\n1\t2\twhistle\n")
+    (problem,) = Folders("field").read().problems
+    assert problem.startswith("night1.txt, lines 1: the start 'O.0'")
+
+
+def test_a_manifest_of_numbered_files_is_no_label_file():
+    Path("field/night0.flac").rename("field/7.flac")
+    assert manifest_of("7\t1\thum", header="file name\tfold\tlabel").clips[0].path == Path("field/7.flac")

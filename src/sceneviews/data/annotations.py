@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path
 
 from sceneviews.core.records import Corpus, Stretch
@@ -12,8 +13,11 @@ from sceneviews.data.rows import corpus_of, seconds
 from sceneviews.data.stretches import checked_against_files
 
 SUFFIXES = (".txt",)
-_AUDACITY_LINE = re.compile(rb" *-?[\d.,]+ *\t *-?[\d.,]+ *(\t[^\t]*)?\t*")
-_RAVEN_HEADER = re.compile(rb"(?=.*selection)(?=.*begin time \(s\))", re.I)
+_AUDACITY_LINE = re.compile(rb"( *-?[\d.,:]+(e[+-]?\d+)? *(\t|$)){2}[^\t]*\t*", re.I)
+_OTHER_HEADER = re.compile(rb"(?! *(start|begin|onset|from))[^\t\d]*\t[^\t]*[a-z]", re.I)
+"""The rows of a manifest look like Audacity's if its files are named by numbers."""
+_HEAD_BYTES = 4096
+_RAVEN_HEADER = re.compile(rb"(?=.*selection)(?=.*begin[ _]time)", re.I)
 _RAVEN_COLUMN = re.compile(r"selection|view|channel|begin_.*|end_.*|.*_\(.*\)")
 _ENDING = re.compile(
     r"(\.(table\.\d+|birdnet|band\.limited.*))?([ ._-]+(selection|label|annotation)s?(\.table)?)*$", re.I
@@ -21,21 +25,31 @@ _ENDING = re.compile(
 """What annotation tools and people add to a recording's name."""
 
 
-def _first_line(path: Path) -> bytes:
-    """Enough of it to tell the formats apart, in any encoding."""
+def _first_lines(path: Path) -> list[bytes]:
+    """Enough of them to tell the formats apart, in any encoding."""
     with path.open("rb") as file:
-        head = file.read(4096).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    return re.split(rb"[\r\n]", head)[0]
+        head = file.read(_HEAD_BYTES).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+    return [line for line in head.splitlines() if line.strip()]
+
+
+def _is_raven(path: Path) -> bool:
+    return any(map(_RAVEN_HEADER.match, _first_lines(path)))
 
 
 def is_annotation(path: Path) -> bool:
-    line = _first_line(path) if path.is_file() else b""
-    return bool(_AUDACITY_LINE.fullmatch(line) or _RAVEN_HEADER.match(line))
+    """Not by the first line alone, or a slip there would hide the whole file."""
+    if not path.is_file():
+        return False
+    lines = _first_lines(path)
+    first_label = next((number for number, line in enumerate(lines) if _AUDACITY_LINE.fullmatch(line)), None)
+    if first_label is None:
+        return _is_raven(path)
+    return first_label == 0 or not _OTHER_HEADER.match(lines[first_label - 1])
 
 
 def read_annotation(path: Path, named: Named, root: Path | None, locator: Locator) -> Corpus:
     """One file's stretches. Their recording is the one that a Raven table names, or else the one it is named after."""
-    if _RAVEN_HEADER.match(_first_line(path)):
+    if _is_raven(path):
         corpus = _read_raven(path, named)
     else:
         corpus = corpus_of(_audacity_table(path), {"start": 0, "end": 1, "label": 2}, {})
@@ -63,7 +77,9 @@ def _audacity_table(path: Path) -> Table:
         if line.strip() and not line.startswith("\\"):  # Such a line holds the frequencies of the label above it.
             cells = [cell.strip() for cell in line.split("\t", 2)]
             rows.append((number, cells + [""] * (3 - len(cells))))
-    return Table(path.name, ["start", "end", "label"], rows)
+    # A title or a header has no time in it, and a label with a slip in one time still has the other.
+    labels = dropwhile(lambda row: seconds(row[1][0]) is None and seconds(row[1][1]) is None, rows)
+    return Table(path.name, ["start", "end", "label"], list(labels))
 
 
 def _read_raven(path: Path, named: Named) -> Corpus:

@@ -7,8 +7,8 @@ import pytest
 from support import scene, write_audio, write_rows
 
 from sceneviews import Folders, Manifest, SceneviewsError
+from sceneviews.data.numbers import seconds
 from sceneviews.data.protocol import make_protocol
-from sceneviews.data.rows import seconds
 from sceneviews.data.splits import Splits
 
 ROWS = [(0, 0.5, "hum"), (0.5, 1, "whistle"), (1, 1.5, "hum"), (1.5, 2, "whistle")]
@@ -178,3 +178,22 @@ def test_a_slip_in_the_first_label_does_not_hide_its_file():
 def test_a_manifest_of_numbered_files_is_no_label_file():
     Path("field/night0.flac").rename("field/7.flac")
     assert manifest_of("7\t1\thum", header="file name\tfold\tlabel").clips[0].path == Path("field/7.flac")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_clear"),
+    [
+        ("0;1", "1,200;1,205", False),
+        ("0.5;1.5", "1,200;1,205", False),
+        ("0,5;1,5", "1.200;1.205", False),
+        ("0;0,5", "1,200;1,205", True),
+        ("1,000;1,100", "1,200;1,205", True),
+        ("0;1", "1.200;1.205", True),
+    ],
+)
+def test_a_thousands_separator_is_not_taken_for_a_decimal_one(first, second, is_clear):
+    corpus = manifest_of(f"night0;{first};hum", f"night0;{second};hum", header="file;start;end;label")
+    if is_clear:
+        assert summary(corpus)[1][2] == (1.2, 1.205)
+    else:
+        assert "line 3" in corpus.problems[0] and "thousands" in corpus.problems[0]

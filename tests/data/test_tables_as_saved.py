@@ -231,3 +231,10 @@ def test_a_path_alone_says_how_to_read_it(path):
     np.savez("vectors.npz", embeddings=np.eye(2), label=["a", "b"])
     corpus = build(dataset_settings(path)).read()
     assert corpus.classes() == ["a", "b"] and not corpus.problems and bool(corpus.vectors) == ("vectors" in path)
+
+
+@pytest.mark.parametrize("cell", ["1,331", "", "#DIV/0!", "nan", "1e99", "1,331.29"])
+def test_a_feature_that_is_no_plain_number_is_named(cell):
+    write_rows("vectors.csv", [["label", "f0", "f1"], ["a", "\N{MINUS SIGN}0.5", "900"], ["b", "0.25", cell]])
+    with pytest.raises(SceneviewsError, match=f"line 3: .*'{cell}'"):
+        Embeddings("vectors.csv").read()

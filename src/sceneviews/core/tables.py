@@ -42,6 +42,10 @@ class Table:
     """Each has one stripped cell for each column."""
     problems: list[str] = field(default_factory=list)
 
+    def cells_of(self, columns: list[int]) -> Iterator[Row]:
+        """The rows, with only some of their columns."""
+        return ((line, [cells[number] for number in columns]) for line, cells in self.rows)
+
 
 def read_table(path: Path, is_header: HeaderTest) -> Table:
     """Text with any usual separator, or an Excel workbook. Rows above the header are a title, and are passed over."""

@@ -9,7 +9,8 @@ from sceneviews.core.records import Corpus, Stretch
 from sceneviews.core.tables import Table, read_lines
 from sceneviews.data.columns import Named, find_roles, read_with_columns
 from sceneviews.data.locating import Locator, with_paths
-from sceneviews.data.rows import corpus_of, seconds
+from sceneviews.data.numbers import seconds
+from sceneviews.data.rows import corpus_of
 from sceneviews.data.stretches import checked_against_files
 
 SUFFIXES = (".txt",)

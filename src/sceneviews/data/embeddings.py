@@ -1,5 +1,6 @@
 """A user's own vectors, with labels and groups."""
 
+import math
 import re
 import zipfile
 from collections import defaultdict
@@ -16,13 +17,13 @@ from sceneviews.core.tables import Table
 from sceneviews.data.base import Reader, required
 from sceneviews.data.columns import find_roles, read_with_columns
 from sceneviews.data.grouping import RECORDING
+from sceneviews.data.numbers import decimal, unclear_thousands
 from sceneviews.data.rows import corpus_of
 
 ARCHIVE_SUFFIXES = (".npz", ".npy")
 _VECTORS = ("embeddings", "embedding", "features", "vectors", "x", MIXTURE)
 _FEATURE = re.compile(r"(|[defvxz]|dim|emb|embedding|feat|feature)_?\d+")
 _DIGITS = re.compile(r"\d+")
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _SAMPLED_ROWS = 100
 
 
@@ -74,15 +75,7 @@ class Embeddings(Reader):
                 "name yours, as in 'dataset.features=[centroid,mfcc*]'"
             )
         features = _in_counting_order(table.columns, features)
-        vectors = np.empty((len(table.rows), len(features)), np.float32)
-        for vector, (line, cells) in zip(vectors, table.rows, strict=True):
-            try:
-                vector[:] = [float(cells[number].replace(",", ".")) for number in features]
-            except ValueError as error:
-                raise SceneviewsError(f"{path.name}, line {line}: {error}") from None
-            if not np.isfinite(vector).all():
-                raise SceneviewsError(f"{path.name}, line {line}: a feature is NaN or infinite")
-        return table, {MIXTURE: vectors}, features
+        return table, {MIXTURE: _vectors(table, features)}, features
 
     def _archive(self, path: Path) -> tuple[Table, dict[str, np.ndarray], list[int]]:
         if self.features:
@@ -115,6 +108,22 @@ class Embeddings(Reader):
         return Table(path.name, list(columns), list(rows)), vectors, []
 
 
+def _vectors(table: Table, features: list[int]) -> np.ndarray:
+    if unclear := unclear_thousands(table.cells_of(features)):
+        raise SceneviewsError(f"{table.name}, {unclear}")
+    vectors = np.empty((len(table.rows), len(features)), np.float32)
+    for vector, (line, cells) in zip(vectors, table.cells_of(features), strict=True):
+        with np.errstate(over="ignore"):
+            vector[:] = [decimal(cell) for cell in cells]
+        if not np.isfinite(vector).all():
+            place = int(np.isfinite(vector).argmin())
+            raise SceneviewsError(
+                f"{table.name}, line {line}: the {table.columns[features[place]]} {cells[place]!r} is not a plain, "
+                "finite number; correct it, or remove the row"
+            )
+    return vectors
+
+
 def _texts(name: str, values: np.ndarray) -> list[str]:
     texts = np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values.astype(str)
     if name in ("start", "end"):  # An array of times has no other way to leave a whole file's blank.
@@ -125,7 +134,7 @@ def _texts(name: str, values: np.ndarray) -> list[str]:
 def _is_numeric(table: Table, number: int) -> bool:
     """By most of the first rows, so that a column with a slip in it is still read, and the slip is named."""
     cells = [cells[number] for _, cells in table.rows[:_SAMPLED_ROWS]]
-    return 2 * sum(1 for cell in cells if _NUMBER.fullmatch(cell)) >= len(cells)
+    return 2 * sum(1 for cell in cells if math.isfinite(decimal(cell))) >= len(cells)
 
 
 def _families(columns: dict[int, str]) -> list[list[int]]:

@@ -10,11 +10,11 @@ from sceneviews.core.tables import Table, composed, typed_text
 from sceneviews.data.base import SPLIT_WORDS
 from sceneviews.data.columns import GROUP_ROLES, ROLES, Named, chosen_columns
 from sceneviews.data.grouping import LOCATION_COLUMNS
+from sceneviews.data.numbers import seconds, unclear_thousands
 
 UNLABELLED = ("", "unknown")
 """In a timeline, these mark a stretch that nobody has labelled."""
 _WHOLE_NUMBER = re.compile(r"0*(\d+)([.,]0+)?")
-_TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,5}):)?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?\s*(?:s|sec)?")
 _MODEL_OUTPUT = re.compile(r"probability(_.*)?|distance|adapted|clips")
 _LENGTH_COLUMNS = ("duration", "duration_s", "duration_(s)", "duration_sec", "duration_seconds", "length")
 _MAX_FLAWS = 10
@@ -22,18 +22,6 @@ _MAX_FLAWS = 10
 
 class _Flaw(Exception):
     """What is wrong with one row."""
-
-
-def seconds(text: str) -> float | None:
-    """`83.5`, `83,5`, `1:23.5` or `0:01:23.5`."""
-    match = _TIME.fullmatch(text)
-    if not match:
-        return None
-    hours, minutes, rest, exponent = match.groups()
-    last = float(rest.replace(",", ".") + (exponent or ""))
-    if (minutes and last >= 60) or (hours and int(minutes) >= 60):
-        return None
-    return 3600 * int(hours or 0) + 60 * int(minutes or 0) + last
 
 
 def fold_name(text: str) -> str | None:
@@ -49,6 +37,9 @@ def corpus_of(table: Table, roles: dict[str, int], named: Named, features: Colle
     corpus = Corpus(table.name, [], problems=list(table.problems))
     if has_times and "start" not in roles:
         corpus.notes.append(f"{table.name} has a start or an end column but not both, so its files are used whole.")
+    times = [roles[role] for role in ("start", "end", "length") if role in roles]
+    if times and (unclear := unclear_thousands(table.cells_of(times))):
+        corpus.problems.append(f"{table.name}, {unclear}")
     flaws: dict[str, list[int]] = defaultdict(list)
     left_out: dict[str, list[int]] = defaultdict(list)
     for line, cells in table.rows:

@@ -213,3 +213,14 @@ def test_the_corpus_is_left_as_it_was():
     corpus.official, before = True, copy.deepcopy(corpus.clips)
     protocol = protocol_of(corpus)
     assert protocol.problems and protocol.notes and (corpus.clips, corpus.notes, corpus.problems) == (before, [], [])
+
+
+@pytest.mark.parametrize("slip", ["hum.", "\N{FULLWIDTH LATIN SMALL LETTER H}um"])
+def test_a_label_with_a_full_stop_or_wide_letters_is_no_new_class(slip):
+    (problem,) = protocol_of(corpus_of(8, with_slip(slip, ["hum", "rain"]))).problems
+    assert "line 9" in problem and "spelt in different ways" in problem
+
+
+def test_a_class_that_is_only_tested_is_named_with_its_line():
+    corpus = corpus_of(label=with_slip("owl", "ab"), split=lambda n: "test" if n < 16 else "train")
+    assert protocol_of(corpus).problems == ["these classes have no training clips: owl (line 9)"]

@@ -90,7 +90,7 @@ def slips(clips: Sequence[Clip], values: Values, column: str) -> list[str]:
 
 
 def spellings(clips: Sequence[Clip], values: Values, column: str) -> list[str]:
-    """Values that differ only in letter case or spacing, or as `1` does from `1.0`."""
+    """Values that differ only in their spelling, as `Park` does from `park` and `1` from `1.0`."""
     variants = defaultdict(list)
     for value in dict.fromkeys(values):
         variants[plain_spelling(value)].append(value)

@@ -77,7 +77,7 @@ def classes(corpus: Corpus, splits: list[Split]) -> list[str]:
     names = set(labels)
     if not 2 <= len(names) <= MAX_CLASSES:
         return [f"there must be 2 to {MAX_CLASSES:,} classes, not {len(names):,}; check the label column"]
-    problems = []
+    problems, origins = [], {clip.label: clip.origin for clip in reversed(corpus.clips)}
     for split in splits:
         if not len(split.test):
             problems.append(
@@ -86,7 +86,8 @@ def classes(corpus: Corpus, splits: list[Split]) -> list[str]:
                 "splits.keep_together=none"
             )
         if absent := sorted(names - set(labels[split.train])):
-            problems.append(f"these classes have no training clips{in_fold(split, splits)}: {listing(absent)}")
+            named = listing(f"{label} ({origins[label]})" for label in absent)
+            problems.append(f"these classes have no training clips{in_fold(split, splits)}: {named}")
     return problems
 
 

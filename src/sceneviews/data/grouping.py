@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,9 +20,10 @@ _WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
 
 
 def plain_spelling(value: str) -> str:
-    """Equal for values that differ only in letter case, in spacing, or as `1` does from `1.0`."""
-    whole = _WHOLE_NUMBER.fullmatch(value)
-    return whole[1] if whole else " ".join(value.casefold().split())
+    """Equal for values that differ only in letter case, width, spacing or a full stop, or as `1` does from `1.0`."""
+    plain = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+    whole = _WHOLE_NUMBER.fullmatch(plain)
+    return whole[1] if whole else plain.removesuffix(".") or plain
 
 
 @dataclass(frozen=True)

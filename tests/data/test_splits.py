@@ -166,7 +166,7 @@ def test_rare_classes_and_numbered_classes_are_no_slips():
     assert not protocol_of(corpus_of(label=lambda n: ["-1", "1"][n % 2])).problems
     assert not protocol_of(corpus_of(label=with_slip("class 11", ["class 1", "class 2"]))).problems
     protocol = protocol_of(corpus_of(label=with_slip("owl", ["park", "bus"])))
-    assert not protocol.problems and "bus (39), owl (1), park (40)" in protocol.notes[0]
+    assert not protocol.problems
     assert "no test clips, so no score covers them: owl" in protocol.notes[-1]
 
 

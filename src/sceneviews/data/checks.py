@@ -1,6 +1,6 @@
 """Everything that can be found wrong with a data set before the slow work. Each check returns its findings."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from sceneviews.data import cells
 
 MAX_CLASSES = 1_000
 _NAMED_FILES = 200
-_NAMED_CLASSES = 30
 
 
 def missing_files(missing: list[Clip], total: int) -> str:
@@ -64,12 +63,6 @@ def contradictions(corpus: Corpus) -> list[str]:
         f"these files are listed under more than one label: {files}. Give each one label or, if the rows are "
         "stretches of them, name the columns of seconds with dataset.columns.start and dataset.columns.end"
     ]
-
-
-def class_counts(corpus: Corpus) -> str:
-    counts = Counter(clip.label for clip in corpus.clips)
-    found = listing((f"{label} ({counts[label]:,})" for label in corpus.classes()), _NAMED_CLASSES)
-    return f"The {len(counts):,} classes, with their numbers of clips, are {found}."
 
 
 def classes(corpus: Corpus, splits: list[Split]) -> list[str]:

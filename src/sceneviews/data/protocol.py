@@ -26,7 +26,7 @@ def make_protocol(corpus: Corpus, contents: list[str], settings: Splits, groups_
     problems = divider.problems + checks.odd_cells(corpus, groups_in_use) + checks.contradictions(corpus)
     if not divider.problems:  # A slip in a fold or a split would be named again, as a class without training clips.
         problems += checks.classes(corpus, splits)
-    notes = [checks.class_counts(corpus), *divider.notes, *checks.untested_classes(corpus, splits)]
+    notes = [*divider.notes, *checks.untested_classes(corpus, splits)]
     for leak in find_leaks(corpus, divider.grouping, splits):
         if leak.tolerated:
             notes.append(f"{leak.text[0].upper()}{leak.text[1:]}.")

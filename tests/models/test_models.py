@@ -164,12 +164,14 @@ def test_the_dmcca_loss_agrees_with_scipy():
     outputs, _ = batch()
     within = sum(np.cov(view.T) for view in outputs.numpy())
     between = (np.cov(outputs.numpy().sum(0).T) - within) / 2
-    expected = scipy.linalg.eigvalsh(between, 0.7 * within + 0.3 * np.trace(within) / 5 * np.eye(5))[::-1]
+    values, vectors = scipy.linalg.eigh(between, 0.7 * within + 0.3 * np.trace(within) / 5 * np.eye(5))
     found = DeepMCCALoss(0.3).eigenvalues(DeepMCCALoss().sums(outputs))
-    np.testing.assert_allclose(found, expected, rtol=1e-7)
+    np.testing.assert_allclose(found, values[::-1], rtol=1e-7)
+    correlations = np.diag(vectors.T @ between @ vectors) / np.diag(vectors.T @ within @ vectors)
+    assert DeepMCCALoss(0.3, "correlations")(outputs).item() == pytest.approx(-correlations.mean())
 
 
-LOSSES = [MvLDANLoss(1e-2, margin=1.0), MvLDANLoss(1e-2), DeepMCCALoss()]
+LOSSES = [MvLDANLoss(1e-2, margin=1.0), MvLDANLoss(1e-2), DeepMCCALoss(), DeepMCCALoss(0.9, "correlations")]
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -5,6 +5,7 @@ hidden: [256, 128, 64, 32]
 n_components: 9
 activation: linear
 shrinkage: 0.9
+objective: correlations
 repair: false
 dropout: 0.0
 scale_free: false

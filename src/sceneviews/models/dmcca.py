@@ -1,7 +1,7 @@
 """Deep multiset CCA (Somandepalli et al., 2019), as paper 2 uses it."""
 
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 
@@ -21,7 +21,7 @@ class DeepMCCA(DeepModel):
 
     Args:
         n_components: By default one fewer than the classes and at most 64, or two without labels.
-        shrinkage: How far the within-view covariance is drawn towards its mean diagonal.
+        shrinkage, objective: Of `DeepMCCALoss`.
 
     `DeepModel` lists the other settings.
 
@@ -31,6 +31,7 @@ class DeepMCCA(DeepModel):
 
     _: KW_ONLY
     shrinkage: Fraction = 0.1
+    objective: Literal["eigenvalues", "correlations"] = "eigenvalues"
 
     tunable = (*DeepModel.tunable, "shrinkage")
     min_views = 2
@@ -38,10 +39,16 @@ class DeepMCCA(DeepModel):
     def output_width(self, classes: int) -> int:
         return self.n_components or sizes.dmcca_width(classes)
 
+    def problems(self, classes: int) -> list[str]:
+        found = super().problems(classes)
+        if self.objective != "eigenvalues" and self.loss is not None:
+            found.append("model.objective is a setting of the built-in loss; leave it at eigenvalues beside your own")
+        return found
+
     def _module(self, classes: int, **settings: Any) -> "MultiViewModule":
         from sceneviews.models.modules import DeepMCCAModule
 
-        return DeepMCCAModule(classes=classes, shrinkage=self.shrinkage, **settings)
+        return DeepMCCAModule(classes=classes, shrinkage=self.shrinkage, objective=self.objective, **settings)
 
     def _final_projection(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         loss = DeepMCCALoss(self.shrinkage)

@@ -11,6 +11,8 @@ from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.linalg import generalised_eigh
 
 Sums = Sequence[torch.Tensor]
+_LEAST_GAP = 1e-6
+"""Eigenvalues that are closer than this count as repeated."""
 
 
 class SummedLoss(nn.Module):
@@ -86,17 +88,25 @@ class DeepMCCALoss(SummedLoss):
 
     Args:
         shrinkage: How far the within-view covariance is drawn towards its mean diagonal, from 0 to 1.
+        objective: With `correlations`, as in the code of paper 2's authors, the shrunk covariance only picks the
+            directions. The loss is then minus the mean correlation of the views along them. Under strong shrinkage
+            `eigenvalues` rewards a few directions of large variance, and this rewards all alike.
 
     Example:
         DeepMCCALoss()(torch.randn(2, 60, 8))
     """
 
-    def __init__(self, shrinkage: float = 0.1) -> None:
+    def __init__(self, shrinkage: float = 0.1, objective: str = "eigenvalues") -> None:
         super().__init__()
-        self.shrinkage = shrinkage
+        if objective not in ("eigenvalues", "correlations"):
+            raise SceneviewsError(f"objective must be eigenvalues or correlations, not {objective!r}")
+        self.shrinkage, self.objective = shrinkage, objective
 
     def forward(self, outputs: torch.Tensor, labels: torch.Tensor | None = None) -> torch.Tensor:
-        return -self.eigenvalues(self.of_whole_batch(self.sums(outputs))).mean()
+        sums = self.of_whole_batch(self.sums(outputs))
+        if self.objective == "correlations":
+            return -self.correlations(sums).mean()
+        return -self.eigenvalues(sums).mean()
 
     def sums(self, outputs: torch.Tensor) -> Sums:
         """The rows' count, each view's sum (views, width), and the second moments of the views and of their total."""
@@ -107,13 +117,23 @@ class DeepMCCALoss(SummedLoss):
         return outputs.new_full((), outputs.shape[1]), outputs.sum(1), each.T @ each, total.T @ total
 
     def eigenvalues(self, sums: Sums) -> torch.Tensor:
+        between, within = self._covariances(sums)
+        return generalised_eigh(between, _shrunk(within, self.shrinkage), len(within), vectors=False)[0]
+
+    def correlations(self, sums: Sums) -> torch.Tensor:
+        """Between-view over within-view variance, along each of the eigenvectors."""
+        between, within = self._covariances(sums)
+        directions = _eigenvectors(between, _shrunk(within, self.shrinkage))
+        shared = (directions * (between @ directions)).sum(0)
+        return shared / (directions * (_shrunk(within, 0) @ directions)).sum(0)
+
+    def _covariances(self, sums: Sums) -> tuple[torch.Tensor, torch.Tensor]:
+        """Between the views and within them, each (width, width)."""
         rows, view_sums, each_squared, total_squared = sums
-        (views, width), total_sum = view_sums.shape, view_sums.sum(0)
+        views, total_sum = len(view_sums), view_sums.sum(0)
         within = each_squared - view_sums.T @ view_sums / rows
         between = (total_squared - torch.outer(total_sum, total_sum) / rows - within) / (views - 1)
-        ridge = (self.shrinkage + 1e-9) * within.trace() / width + 1e-30
-        shrunk = (1 - self.shrinkage) * within + ridge * _identity(within)
-        return generalised_eigh(between, shrunk, width, vectors=False)[0]
+        return between, within
 
 
 class SoftmaxLoss(SummedLoss):
@@ -123,6 +143,24 @@ class SoftmaxLoss(SummedLoss):
         total = functional.cross_entropy(outputs.sum(0), labels.to(outputs.device), reduction="sum")
         total, rows = self.of_whole_batch([total, total.new_full((), len(labels))])
         return total / rows
+
+
+def _shrunk(covariance: torch.Tensor, shrinkage: float) -> torch.Tensor:
+    """Drawn towards its mean diagonal, and positive definite even without shrinkage."""
+    ridge = (shrinkage + 1e-9) * covariance.trace() / len(covariance) + 1e-30
+    return (1 - shrinkage) * covariance + ridge * _identity(covariance)
+
+
+def _eigenvectors(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    """The directions of `left w = γ right w`, with a gradient that stays finite at repeated eigenvalues.
+
+    torch's own divides by the gaps between eigenvalues. Here the gradient comes from the first-order change of each
+    direction, which is zero in value, and in which those divisions are damped.
+    """
+    values, vectors = generalised_eigh(left.detach(), right.detach(), len(left))
+    gaps = values - values[:, None]
+    residuals = vectors.T @ (left @ vectors - right @ vectors * values)
+    return vectors + vectors @ (residuals * gaps / (gaps.square() + _LEAST_GAP**2))
 
 
 def _identity(like: torch.Tensor) -> torch.Tensor:

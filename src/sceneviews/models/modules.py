@@ -218,8 +218,8 @@ class MvLDANModule(MultiViewModule):
 class DeepMCCAModule(MultiViewModule):
     """Deep multiset canonical correlation analysis: a `MultiViewModule` under `DeepMCCALoss`.
 
-    `width` is by default one fewer than the classes and at most 64, or two without labels. `shrinkage` goes to the
-    loss, and other settings to `MultiViewModule`.
+    `width` is by default one fewer than the classes and at most 64, or two without labels. `shrinkage` and
+    `objective` go to the loss, and other settings to `MultiViewModule`.
 
     Example:
         trainer.fit(DeepMCCAModule(widths=[20, 30], width=4), PairedViews(views))
@@ -232,10 +232,11 @@ class DeepMCCAModule(MultiViewModule):
         *,
         width: int | None = None,
         shrinkage: float = 0.1,
+        objective: str = "eigenvalues",
         loss: nn.Module | None = None,
         **settings: Any,
     ) -> None:
-        chosen = DeepMCCALoss(shrinkage) if loss is None else loss
+        chosen = DeepMCCALoss(shrinkage, objective) if loss is None else loss
         super().__init__(widths, classes, width=width or sizes.dmcca_width(classes), loss=chosen, **settings)
 
 

@@ -1,3 +1,4 @@
+# A command that names no views, model or experiment gets experiment=best on top of this file.
 defaults:
   - _self_
   - features: openl3
@@ -9,6 +10,7 @@ defaults:
   - views: fgbg
   - model: mvldan
   - classifier: svm
+  - classifier@baseline: null  # The baseline's classifier. By default, the same one
   - fusion: early
   - trainer: default
   - callbacks: default
@@ -22,7 +24,8 @@ device: auto  # auto, cpu, cuda or cuda:N
 output_dir: null  # By default, a new folder under outputs/
 cache_dir: null  # By default, $SCENEVIEWS_CACHE or ~/.cache/sceneviews
 overwrite: false
-adapt: null  # A group, such as city, whose sites are each standardised by their own unlabelled clips
+adapt: null  # A group, such as city, whose sites are each adapted to by their own unlabelled clips
+fall_back: false  # Save the baseline instead if validation clearly prefers it
 as_in_paper_2: false  # Train on Milan's unlisted clips and on the authors' mixup rows
 
 audio:

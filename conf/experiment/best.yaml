@@ -1,14 +1,9 @@
 # @package _global_
-# The strongest recipe found on validation data, for data with or without groups.
+# The default recipe: every view that the data allows, under two classifiers whose errors differ.
 defaults:
   - override /views: auto
-  - override /model: mvldan
-  - override /classifier: blend
-  - override /fusion: mean
+  - override /model: none
+  - override /classifier: committee
+  - override /classifier@baseline: svm
 
-model:
-  shared_layers: 2
-  ridge: 30.0
-  epochs: 4
-fusion:
-  keep_original: true
+fall_back: true

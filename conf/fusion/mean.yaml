@@ -1,4 +1,4 @@
 # Average the views.
 _target_: sceneviews.Fusion
 method: mean
-keep_original: false  # Give half the say to a classifier on the original features
+keep_original: false  # Average the result with that of a classifier on the original features

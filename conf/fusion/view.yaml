@@ -2,4 +2,4 @@
 _target_: sceneviews.Fusion
 method: view
 view: 0  # Its name or number
-keep_original: false  # Give half the say to a classifier on the original features
+keep_original: false  # Average the result with that of a classifier on the original features

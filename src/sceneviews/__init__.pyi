@@ -1,10 +1,15 @@
+from .audio.recorders import Recorders as Recorders
 from .classifiers.base import Classifier as Classifier
+from .classifiers.discriminant import Committee as Committee
+from .classifiers.discriminant import Discriminant as Discriminant
+from .classifiers.discriminant import NearestMean as NearestMean
 from .classifiers.mlp import MLP as MLP
 from .classifiers.mlp import Blend as Blend
 from .classifiers.simple import KNN as KNN
 from .classifiers.simple import Logistic as Logistic
 from .classifiers.simple import NaiveBayes as NaiveBayes
 from .classifiers.svm import SVM as SVM
+from .cli.python import TrainingResult as TrainingResult
 from .cli.python import train as train
 from .core.errors import SceneviewsError as SceneviewsError
 from .core.records import Clip as Clip
@@ -47,13 +52,15 @@ from .pipeline.scaling import Scaling as Scaling
 from .separation.rpca import rpca as rpca
 from .separation.stems import Separator as Separator
 from .separation.stems import separate as separate
+from .views.automatic import AutomaticViews as AutomaticViews
 from .views.base import EmbedderViews as EmbedderViews
 from .views.base import SingleView as SingleView
 from .views.base import StemViews as StemViews
 from .views.base import ViewScheme as ViewScheme
-from .views.groups import AutomaticViews as AutomaticViews
 from .views.groups import CrossedViews as CrossedViews
 from .views.groups import GroupViews as GroupViews
+from .views.layers import LayerViews as LayerViews
+from .views.layers import RecorderViews as RecorderViews
 from .views.nuisance import NuisanceViews as NuisanceViews
 
 __version__: str

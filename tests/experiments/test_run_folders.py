@@ -3,7 +3,6 @@
 import errno
 import json
 import shutil
-import sys
 import zipfile
 from dataclasses import replace
 from itertools import count

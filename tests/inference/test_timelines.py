@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import RATE, cli, read_rows, refusal, scene, write_audio
 
-import sceneviews
 from sceneviews.inference.scores import Scores
 from sceneviews.inference.sources import sliding
 from sceneviews.inference.timeline import Timeline, Windows

@@ -3,7 +3,9 @@
 import os
 import re
 
-PATH_KEY = re.compile(r"output_dir|cache_dir|dataset\.(path|root|lists)|features\d?\.(weights|name)")
+PATH_KEY = re.compile(
+    r"output_dir|cache_dir|dataset\.(path|root|lists)|features\d?\.(weights|name)|views\.impulse_responses"
+)
 _TEXT_KEY = re.compile(r"dataset\.columns\.\w+|views\.group|fusion\.view|adapt|splits\.(leave_out|keep_together)")
 _PLAIN = re.compile(r"[\w./,-]*|(['\"]).*\1|.*\$\{.*", re.ASCII)
 

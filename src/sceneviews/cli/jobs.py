@@ -93,7 +93,7 @@ def _closing_text(finished: "FinishedRun") -> str:
     shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     legend = "Accuracy is measured on test clips that training never saw. Macro gives every class the same weight."
     if metrics.has_baseline:
-        legend += "\nThe baseline is the same kind of classifier on the plain embeddings, without views."
+        legend += "\nThe baseline is a tuned classifier on the plain embeddings, without views."
     places = [
         f"The model is saved in {shown / run_folder.MODEL}. To label new data with it, run:",
         f"  sceneviews predict {shlex.quote(str(shown))} FILE_OR_FOLDER",

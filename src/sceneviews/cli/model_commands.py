@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sceneviews.cli.outputs import check_free, check_new_folder
+from sceneviews.cli.outputs import check_new_folder
 from sceneviews.cli.parsing import Commands, add_device, add_overwrite
 
 if TYPE_CHECKING:

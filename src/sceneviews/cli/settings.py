@@ -28,6 +28,7 @@ from omegaconf.basecontainer import BaseContainer
 
 from sceneviews.cli import outside_parts
 from sceneviews.cli.arguments import PATH_KEY, prepared
+from sceneviews.cli.default_recipe import with_defaults
 from sceneviews.cli.setting_errors import explained
 from sceneviews.core.errors import SceneviewsError
 
@@ -70,6 +71,8 @@ class Settings:
         if options.config_dir and not os.path.isdir(options.config_dir):
             raise SceneviewsError(f"--config-dir names {options.config_dir}, which is not a folder")
         options.overrides = outside_parts.with_new_keys_allowed(prepared(options.overrides))
+        if options.config_name == "config":
+            options.overrides = with_defaults(options.overrides)
         return cls(**vars(options))
 
     def hydra(self) -> Hydra:

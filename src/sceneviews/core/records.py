@@ -9,8 +9,22 @@ import torch
 
 MIXTURE = "mixture"
 STEMS = ("foreground", "background")
+LAYERS = "layers"
+"""The embedder's layers, of the clip at one level."""
 LOCATION = "location"
 """The group that may never be on both sides of a split."""
+
+
+def recorder_streams(count: int) -> tuple[str, ...]:
+    """The layers of the clip as so many simulated recorders hear it."""
+    return tuple(f"recorder {number}" for number in range(1, count + 1))
+
+
+def space_of(stream: str) -> str:
+    """The stream whose features mean the same as this one's."""
+    if stream == MIXTURE or stream in STEMS:
+        return MIXTURE
+    return LAYERS if stream.startswith("recorder ") else stream
 
 
 def column_name(text: str) -> str:
@@ -93,9 +107,15 @@ class EmbeddingSet:
     """The embedders whose vectors lie side by side in each stream."""
     separated: np.ndarray | None = None
     """Which clips have stems, if not all do."""
+    layers: dict[str, int] = field(default_factory=dict)
+    """The widths of the blocks that lie side by side in the layers' and the recorders' streams."""
+    names: torch.Tensor | None = None
+    """The class names' text embeddings, (classes, dim), laid out as the layers are. A name without words has zeros."""
+    resolution: float = 0.0
+    """See `Embedder.resolution`."""
 
     def __len__(self) -> int:
-        return len(self.mixture)
+        return len(next(iter(self.streams.values())))
 
     @property
     def mixture(self) -> torch.Tensor:
@@ -109,6 +129,10 @@ class EmbeddingSet:
             groups={name: values[rows] for name, values in self.groups.items()},
             separated=None if self.separated is None else self.separated[rows],
         )
+
+    def sites(self, group: str) -> list[np.ndarray]:
+        """The rows of each value of a group."""
+        return [np.flatnonzero(self.groups[group] == site) for site in np.unique(self.groups[group])]
 
     def only(self, streams: tuple[str, ...]) -> Self:
         return replace(self, streams={name: self.streams[name] for name in streams})

@@ -57,6 +57,12 @@ class Embedder(Component):
     source: ClassVar[str | None] = None
     """The setting that says where the weights are. It is no part of the identity; their hash is."""
 
+    affordable_recorders: ClassVar[int] = 3
+    """How many simulated recorders the default recipe plays each training clip through. Each costs one more pass."""
+
+    resolution: ClassVar[float] = 0.0
+    """A feature that varies by no more than this over the training clips holds only rounding errors, and is ignored."""
+
     reads_text: ClassVar[bool] = False
     """Whether it has `embed_texts`."""
 

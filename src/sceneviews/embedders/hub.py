@@ -37,6 +37,7 @@ class Hub(Embedder):
     precision: Precision = "auto"
 
     source = "name"
+    affordable_recorders = 1
 
     @cached_property
     def _files(self) -> list[Path]:

@@ -29,6 +29,8 @@ class LogMel(Embedder):
 
     bands: Annotated[int, Field(ge=1, le=128)] = 48
 
+    resolution = 0.01  # About 0.04 dB. The bands above a recording's own frequencies vary by less.
+
     def load(self) -> nn.Module:
         return Network(self.bands)
 

@@ -67,6 +67,7 @@ class OpenL3(Embedder):
     fused: bool = True
 
     source = "weights"
+    affordable_recorders = 1
 
     @cached_property
     def _file(self) -> Path:

@@ -28,6 +28,7 @@ class SoundNet(Embedder):
     weights: str | Path | None = None
 
     source = "weights"
+    affordable_recorders = 8
 
     @cached_property
     def _file(self) -> Path:

@@ -8,45 +8,70 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
-from sceneviews.audio import reading
 from sceneviews.core import ranks
 from sceneviews.core.cache import Cache
-from sceneviews.core.errors import AudioError, refuse
+from sceneviews.core.errors import refuse
 from sceneviews.core.files import digest
-from sceneviews.core.hardware import cores, ordered_map
-from sceneviews.core.records import MIXTURE, STEMS, Clip, Corpus, EmbeddingSet, Split
+from sceneviews.core.records import LAYERS, MIXTURE, STEMS, Corpus, EmbeddingSet, Split
 from sceneviews.data import checks
+from sceneviews.data.inspection import MISSING, Finding, inspect_clips
 from sceneviews.data.protocol import make_protocol
 from sceneviews.experiments.recipe import Recipe
-from sceneviews.extraction.store import FeatureStore, Wanted
-from sceneviews.views.base import Material
+from sceneviews.extraction.class_names import embed_names
+from sceneviews.extraction.extractor import SILENT, UNCONVERGED
+from sceneviews.extraction.store import FeatureStore, Request
+from sceneviews.views.base import DataOffer, ViewScheme
 
 log = logging.getLogger(__name__)
+_RATE_SHARE = 0.9
+"""The model's bandwidth is that which this share of the training clips does not exceed."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
     """A data set that passed the check, with a recipe that suits it."""
 
     recipe: Recipe
     corpus: Corpus
-    contents: list[str]
-    """The hash of each clip's audio."""
+    findings: list[Finding]
     splits: list[Split]
     final: Split
     """What the saved model is trained on."""
-    separated: np.ndarray
     skipped: dict[str, str] = field(default_factory=dict)
+    # `extract` fills in the rest.
+    keys: list[str] = field(default_factory=list)
+    """The hash of each clip's whole file."""
+    silent: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
+    unconverged: int = 0
     computed: int = 0
 
+    @property
+    def contents(self) -> list[str]:
+        """A quick hash of each clip's audio or vector, which is equal for copies."""
+        return [finding.content for finding in self.findings]
+
+    @property
+    def labels(self) -> torch.Tensor:
+        numbers = {label: number for number, label in enumerate(self.corpus.classes())}
+        return torch.tensor([numbers[clip.label] for clip in self.corpus.clips])
+
+    def key(self) -> str:
+        """Like `fingerprint`, but known before extraction. A large file's time stands in for its unread parts."""
+        return self._digest([[finding.content, finding.changed] for finding in self.findings])
+
     def fingerprint(self) -> str:
-        """Changes with the audio, the labels, the groups or the weights."""
+        """Changes with the audio, the labels, the groups or the weights. It needs `extract`."""
+        if self.corpus.vectors:
+            return self._digest([f"row {number}" for number in range(len(self.findings))])
+        stretches = [clip.stretch for clip in self.corpus.clips]
+        return self._digest([self.keys, stretches] if any(stretches) else self.keys)
+
+    def _digest(self, contents: object) -> str:
         clips = [(clip.label, clip.groups, clip.split, clip.fold) for clip in self.corpus.clips]
         sums = [zlib.crc32(rows.numpy().data) for rows in self.corpus.vectors.values()]
         embedders = self.recipe.extractor.embedders.values()
-        return digest([clips, self.contents, sums or [embedder.fingerprint for embedder in embedders]])
+        return digest([clips, contents, sums or [embedder.fingerprint for embedder in embedders]])
 
 
 def check(recipe: Recipe, training: bool = True) -> Plan:
@@ -54,31 +79,16 @@ def check(recipe: Recipe, training: bool = True) -> Plan:
     corpus = recipe.reader.read()
     if not corpus.clips:
         refuse([*corpus.problems, f"{corpus.name} lists no clips"])
-    if corpus.vectors:
-        return _plan(recipe, corpus, [f"row {number}" for number in range(len(corpus.clips))], {}, training)
-
-    cache, found = Cache(recipe.cache_dir), [clip.path is not None and clip.path.exists() for clip in corpus.clips]
-
-    def inspect(clip: Clip) -> str | AudioError:
-        assert clip.path is not None
-        try:
-            reading.probe(clip.path, recipe.extractor.channel)
-            return cache.content_key(clip.path)
-        except AudioError as error:
-            return error
-
-    present = [clip for clip, exists in zip(corpus.clips, found, strict=True) if exists]
-    results = iter(tqdm(ordered_map(inspect, present, cores()), "Checking", len(present), False, delay=2, disable=None))
-    keys = [next(results) if exists else AudioError("the file is missing") for exists in found]
-    bad = {row: str(key) for row, key in enumerate(keys) if isinstance(key, AudioError)}
-    contents = [str(clip.path) if row in bad else str(keys[row]) for row, clip in enumerate(corpus.clips)]
-    if len(bad) == len(keys) or not recipe.skip_bad:
-        if missing := [clip for clip, exists in zip(corpus.clips, found, strict=True) if not exists]:
-            corpus.problems.append(checks.missing_files(missing, len(found)))
-        if unreadable := {corpus.clips[row].id: cause for row, cause in bad.items() if found[row]}:
-            corpus.problems.append(checks.bad_files(unreadable))
-        bad = {}
-    return _plan(recipe, corpus, contents, bad, training)
+    findings = inspect_clips(corpus, recipe.extractor.channel, Cache(recipe.cache_dir))
+    bad = {row: finding.problem for row, finding in enumerate(findings) if finding.problem}
+    if recipe.skip_bad and len(bad) < len(findings):
+        return _plan(recipe, corpus, findings, bad, training)
+    problems = list(corpus.problems)
+    if missing := [corpus.clips[row] for row, cause in bad.items() if cause == MISSING]:
+        problems.append(checks.missing_files(missing, len(findings)))
+    if unreadable := {corpus.clips[row].id: cause for row, cause in bad.items() if cause != MISSING}:
+        problems.append(checks.bad_files(unreadable))
+    return _plan(recipe, replace(corpus, problems=problems), findings, {}, training)
 
 
 def without(corpus: Corpus, rows: Collection[int]) -> tuple[Corpus, np.ndarray]:
@@ -95,82 +105,122 @@ def without(corpus: Corpus, rows: Collection[int]) -> tuple[Corpus, np.ndarray]:
     return replace(corpus, clips=clips, splits=splits, vectors=vectors, notes=list(corpus.notes)), remaining
 
 
-def _plan(recipe: Recipe, corpus: Corpus, contents: list[str], bad: dict[int, str], training: bool) -> Plan:
+def _plan(recipe: Recipe, corpus: Corpus, findings: list[Finding], bad: dict[int, str], training: bool) -> Plan:
+    """Leave out the `bad` rows, split the rest, and fit the recipe to them."""
     skipped = {corpus.clips[row].id: cause for row, cause in bad.items()}
     corpus, remaining = without(corpus, bad)
-    contents = [contents[row] for row in remaining]
+    findings = [findings[row] for row in remaining]
     if not corpus.clips:
         refuse([checks.bad_files(skipped)])
-    used = [recipe.adapt, recipe.splits.leave_out, recipe.schemes[0].get_params().get("group")]
-    protocol = make_protocol(corpus, contents, recipe.splits, [name for name in used if name])
+
+    groups_in_use = [name for name in (recipe.adapt, recipe.splits.leave_out, recipe.schemes[0].group_name) if name]
+    protocol = make_protocol(corpus, [finding.content for finding in findings], recipe.splits, groups_in_use)
     corpus = replace(corpus, notes=[*corpus.notes, *protocol.notes])
-    splits, groups = protocol.splits, corpus.groups()
-    labels = np.array([clip.label for clip in corpus.clips], dtype=object)
-    embedders = [] if corpus.vectors else list(recipe.extractor.embedders)
-    separable = not corpus.vectors or set(STEMS) <= set(corpus.vectors)
+    offer = _offer(recipe, corpus)
+    rates = [findings[row].rate for row in protocol.final.train if findings[row].rate]
+    recipe = recipe.suited_to(offer, int(np.quantile(rates, _RATE_SHARE, method="higher")) if rates else None)
 
-    def material(rows: np.ndarray) -> Material:
-        return Material({name: values[rows] for name, values in groups.items()}, separable, embedders)
-
-    recipe = replace(recipe, schemes=[scheme.suited_to(material(splits[0].train)) for scheme in recipe.schemes])
-    scheme, problems = recipe.schemes[0], corpus.problems
+    problems = list(corpus.problems)
     if training:
-        problems = problems + protocol.problems
-        problems += [
-            problem for split in splits for problem in recipe.problems(material(split.train), len(set(labels)))
-        ]
+        problems += protocol.problems
+        for split in protocol.splits:
+            problems += recipe.problems(offer.of_rows(split.train), len(corpus.classes()))
     refuse(list(dict.fromkeys(problems)))
-    for name in embedders:  # Missing or wrong weights, before any work.
-        recipe.extractor.embedders[name].identity()
+    if not corpus.vectors:
+        for need in recipe.extractor.needs(recipe.schemes[0].training_streams):
+            recipe.extractor.identity(need)  # Missing or wrong weights are named before any work.
 
-    fits = splits if len(splits) == 1 else [*splits, protocol.final]
-    separated = np.full(len(labels), STEMS[0] in scheme.streams or bool(corpus.vectors))
-    for number, split in enumerate(fits):
-        usable = tuple(part for part in split.validation if not scheme.problems(material(part[0])))
-        fits[number] = replace(split, validation=usable)
-        for rows in [fit for fit, _ in usable] or [split.train]:
-            separated[rows] |= scheme.to_separate(labels[rows])
-    return Plan(recipe, corpus, contents, fits[: len(splits)], fits[-1], separated, skipped)
+    splits = [_with_usable_validation(split, recipe.schemes[0], offer) for split in protocol.splits]
+    final = splits[0] if len(splits) == 1 else _with_usable_validation(protocol.final, recipe.schemes[0], offer)
+    return Plan(recipe, corpus, findings, splits, final, skipped)
+
+
+def _offer(recipe: Recipe, corpus: Corpus) -> DataOffer:
+    if corpus.vectors:
+        return DataOffer(corpus.groups(), set(STEMS) <= set(corpus.vectors), [])
+    embedders = recipe.extractor.embedders
+    return DataOffer(
+        corpus.groups(),
+        separable=True,
+        embedders=list(embedders),
+        layers=recipe.extractor.layers,
+        recorders=min(embedder.affordable_recorders for embedder in embedders.values()),
+        reads_text=any(embedder.reads_text for embedder in embedders.values()),
+    )
+
+
+def _with_usable_validation(split: Split, scheme: ViewScheme, offer: DataOffer) -> Split:
+    """Holding clips out can leave too few groups for the views."""
+    rounds = tuple((fit, held) for fit, held in split.validation if not scheme.problems(offer.of_rows(fit)))
+    return replace(split, validation=rounds)
+
+
+def _rows_by_stream(plan: Plan) -> dict[str, np.ndarray]:
+    """Which clips need each stream. What only training reads is never made of a clip that is only tested."""
+    scheme, labels = plan.recipe.schemes[0], plan.labels.numpy()
+    trained, separated = np.zeros((2, len(labels)), bool)
+    for split in (*plan.splits, plan.final):
+        trained[split.train] = True
+        separated |= scheme.rows_to_separate(labels, split)
+    rows = {stream: separated if stream in STEMS else trained for stream in scheme.training_streams}
+    return rows | {stream: np.ones(len(labels), bool) for stream in (MIXTURE, *scheme.streams)}
+
+
+def _requests(plan: Plan) -> list[Request]:
+    rows_by_stream, requests = _rows_by_stream(plan), []
+    for row, (clip, finding) in enumerate(zip(plan.corpus.clips, plan.findings, strict=True)):
+        needs = plan.recipe.extractor.needs(stream for stream, rows in rows_by_stream.items() if rows[row])
+        requests.append(Request(Path(clip.path or ""), clip.stretch, finding.rate, needs, finding.length_in_doubt))
+    return requests
+
+
+def _store(plan: Plan) -> FeatureStore:
+    return FeatureStore(plan.recipe.extractor, Cache(plan.recipe.cache_dir))
 
 
 def extract(plan: Plan, training: bool = True) -> Plan:
     """Fill the cache. Clips that prove bad only now are an error or, if they may be skipped, leave the plan."""
     if plan.corpus.vectors:
-        return plan
-    recipe = plan.recipe
-    needs = {False: recipe.extractor.needs([MIXTURE]), True: recipe.extractor.needs([MIXTURE, *STEMS])}
-    wanted: Wanted = {}
-    for clip, key, stems in zip(plan.corpus.clips, plan.contents, plan.separated.tolist(), strict=True):
-        if stems or key not in wanted:
-            wanted[key] = Path(clip.path or ""), needs[stems]
-    outcome = FeatureStore(recipe.extractor, Cache(recipe.cache_dir)).fill(wanted, ranks.rank(), ranks.ranks())
-    plan.computed += sum(ranks.gather(outcome.computed))
-    bad = {row: outcome.failures[key] for row, key in enumerate(plan.contents) if key in outcome.failures}
-    if not bad:
-        log.info(
-            "Features: %d recordings extracted, %d from the cache.", plan.computed, max(0, len(wanted) - plan.computed)
-        )
-        return plan
-    if not recipe.skip_bad:
-        refuse([checks.bad_files({plan.corpus.clips[row].id: cause for row, cause in bad.items()})])
-    smaller = _plan(recipe, plan.corpus, plan.contents, bad, training)
-    return extract(replace(smaller, skipped=plan.skipped | smaller.skipped, computed=plan.computed), training)
+        return replace(plan, silent=np.zeros(len(plan.findings), bool))
+    store, requests = _store(plan), _requests(plan)
+    outcome = store.fill(requests, ranks.rank(), ranks.ranks())
+    computed = plan.computed + sum(ranks.gather(outcome.computed))
+    if outcome.failures:
+        if not plan.recipe.skip_bad:
+            refuse([checks.bad_files({plan.corpus.clips[row].id: cause for row, cause in outcome.failures.items()})])
+        smaller = _plan(plan.recipe, plan.corpus, plan.findings, outcome.failures, training)
+        return extract(replace(smaller, skipped=plan.skipped | smaller.skipped, computed=computed), training)
+
+    log.info("Features: %d clips extracted, %d from the cache.", computed, max(0, len(requests) - computed))
+    keys = [outcome.file_keys[row] for row in range(len(requests))]
+    entries = [store.key(key, request) for key, request in zip(keys, requests, strict=True)]
+    separates = STEMS[0] in plan.recipe.schemes[0].training_streams
+    unconverged = int(np.count_nonzero(store.shares(entries, UNCONVERGED))) if separates else 0
+    silent = store.shares(entries, SILENT) >= 1
+    return replace(plan, keys=keys, silent=silent, unconverged=unconverged, computed=computed)
 
 
 def load(plan: Plan) -> EmbeddingSet:
     """The embeddings of a plan that has been extracted."""
-    numbers = {label: number for number, label in enumerate(plan.corpus.classes())}
-    labels = torch.tensor([numbers[clip.label] for clip in plan.corpus.clips])
     if plan.corpus.vectors:
-        return EmbeddingSet(plan.corpus.vectors, labels, plan.corpus.groups())
-    extractor = plan.recipe.extractor
-    store, streams = FeatureStore(extractor, Cache(plan.recipe.cache_dir)), {}
-    for stream in plan.recipe.schemes[0].training_streams:
-        keys = [
-            key if stems or stream == MIXTURE else None
-            for key, stems in zip(plan.contents, plan.separated, strict=True)
-        ]
-        blocks = {name: store.load(keys, (name, stream)) for name in extractor.embedders}
-        streams[stream] = torch.cat(list(blocks.values()), 1)
-    widths = {name: block.shape[1] for name, block in blocks.items()}
-    return EmbeddingSet(streams, labels, plan.corpus.groups(), widths, plan.separated)
+        return EmbeddingSet(plan.corpus.vectors, plan.labels, plan.corpus.groups())
+    extractor, store, rows_by_stream = plan.recipe.extractor, _store(plan), _rows_by_stream(plan)
+    entries = [store.key(key, request) for key, request in zip(plan.keys, _requests(plan), strict=True)]
+    streams, widths = {}, {}
+    for stream, rows in rows_by_stream.items():
+        wanted = [entry if is_wanted else None for entry, is_wanted in zip(entries, rows, strict=True)]
+        blocks = {name: store.load(wanted, (name, stream)) for name in extractor.embedders}
+        streams[stream] = torch.cat(list(blocks.values()), 1) if len(blocks) > 1 else next(iter(blocks.values()))
+        if stream == MIXTURE:
+            widths = {name: block.shape[1] for name, block in blocks.items()}
+    reads_names = plan.recipe.schemes[0].reads_names
+    return EmbeddingSet(
+        streams,
+        plan.labels,
+        plan.corpus.groups(),
+        widths,
+        separated=rows_by_stream.get(STEMS[0]),
+        layers=extractor.layers() if LAYERS in streams else {},
+        names=embed_names(plan.corpus.classes(), extractor, store.cache) if reads_names else None,
+        resolution=min(embedder.resolution for embedder in extractor.embedders.values()),
+    )

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from sceneviews.classifiers.base import Classifier
 from sceneviews.core.cache import default_folder
-from sceneviews.core.component import TARGET, Component, Seed, build, candidates, create
+from sceneviews.core.component import Component, Seed, build, candidates, create
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.hardware import resolve_device
 from sceneviews.core.records import column_name
@@ -17,13 +17,14 @@ from sceneviews.extraction.extractor import Extractor
 from sceneviews.models.base import MultiViewModel, NoModel
 from sceneviews.pipeline.fusion import Fusion
 from sceneviews.pipeline.scaling import Scaling
-from sceneviews.views.base import Material, SingleView, ViewScheme
+from sceneviews.separation.stems import Separator
+from sceneviews.views.base import DataOffer, SingleView, ViewScheme
 
 Config = dict[str, Any]
 FEATURE_SLOTS = ("features", "features2", "features3")
 TUNED = ("views", "model", "classifier", "fusion")
 _SECTIONS = "dataset features separation audio splits scaling views model classifier fusion trainer logger".split()
-_SWITCHES = ("seed", "device", "adapt", "overwrite", "cache_dir", "output_dir", "as_in_paper_2")
+_SWITCHES = ("seed", "device", "adapt", "overwrite", "cache_dir", "output_dir", "as_in_paper_2", "fall_back")
 
 
 class _Switches(Component):
@@ -32,6 +33,7 @@ class _Switches(Component):
     adapt: str | None
     skip_bad: bool
     overwrite: bool
+    fall_back: bool
     as_in_paper_2: bool
     cache_dir: str | None
     output_dir: str | None
@@ -50,34 +52,41 @@ class Recipe:
     adapt: str | None
     skip_bad: bool
     cache_dir: Path
+    baseline_classifiers: list[Classifier]
+    fall_back: bool
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        if unknown := config.keys() - {"callbacks", *_SECTIONS, *FEATURE_SLOTS, *_SWITCHES}:
+        if unknown := config.keys() - {"callbacks", "baseline", *_SECTIONS, *FEATURE_SLOTS, *_SWITCHES}:
             raise SceneviewsError(f"{min(unknown)} is not a setting")
         for section in _SECTIONS:
             if not isinstance(config.get(section), dict):
                 raise SceneviewsError(f"{section} is a group of settings; change one, as in {section}.KEY=VALUE")
         audio = dict(config["audio"])
-        top = {key: config.get(key) for key in _SWITCHES}
+        top = {key: config.get(key) for key in _SWITCHES} | {"fall_back": config.get("fall_back", False)}
         switches = create(_Switches, top | {"skip_bad": audio.pop("skip_bad")})
         resolve_device(switches.device)
         cache_dir = Path(switches.cache_dir or default_folder())
-        shared = {"seed": switches.seed, "device": switches.device, "cache_dir": cache_dir}
+        shared: dict[str, Any] = {"seed": switches.seed, "device": switches.device, "cache_dir": cache_dir}
 
         embedders: dict[str, Embedder] = {}
         for slot in filter(config.get, FEATURE_SLOTS):
-            name = config[slot][TARGET].rpartition(".")[2].lower()
-            embedders[name + slot[-1] if name in embedders else name] = build(config[slot], slot, **shared)
-        separator = build(config["separation"], "separation")
-        schemes, models, classifiers, fusions = (candidates(config[group], group, **shared) for group in TUNED)
+            embedder = build(config[slot], slot, Embedder, **shared)
+            name = type(embedder).__name__.lower()
+            embedders[name + slot[-1] if name in embedders else name] = embedder
+        separator = build(config["separation"], "separation", Separator)
+        schemes = candidates(config["views"], "views", ViewScheme, **shared)
+        models = candidates(config["model"], "model", MultiViewModel, **shared)
+        classifiers = candidates(config["classifier"], "classifier", Classifier, **shared)
+        fusions = candidates(config["fusion"], "fusion", Fusion, **shared)
+        baseline = config.get("baseline")
         return cls(
-            build(config["dataset"], "dataset", **shared),
+            build(config["dataset"], "dataset", Reader, **shared),
             create(Splits, config["splits"], "splits"),
             create(
                 Extractor, {"embedders": embedders, "separator": separator, "device": switches.device, **audio}, "audio"
             ),
-            build(config["scaling"], "scaling"),
+            build(config["scaling"], "scaling", Scaling),
             schemes,
             models,
             classifiers,
@@ -85,28 +94,50 @@ class Recipe:
             adapt=switches.adapt and column_name(switches.adapt),
             skip_bad=switches.skip_bad,
             cache_dir=cache_dir,
+            baseline_classifiers=candidates(baseline, "baseline", Classifier, **shared) if baseline else classifiers,
+            fall_back=switches.fall_back,
         )
 
-    def baseline(self) -> Self:
-        """The same classifier, tuned and adapted in the same way, on the original features."""
-        return replace(self, schemes=[SingleView()], models=[NoModel(device="cpu")], fusions=[Fusion()])
+    def suited_to(self, offer: DataOffer, max_rate: int | None) -> Self:
+        """The recipe with what depends on the data decided: the views, and the bandwidth of the training audio."""
+        schemes = [scheme.suited_to(offer) for scheme in self.schemes]
+        extractor = self.extractor.clone(max_rate=max_rate, recorders=schemes[0].simulated_recorders())
+        return replace(self, schemes=schemes, extractor=extractor)
 
-    def problems(self, material: Material, classes: int) -> list[str]:
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is its own baseline."""
+        scheme, model = self.schemes[0], self.models[0]
+        same_classifier = self.classifiers is self.baseline_classifiers
+        return type(scheme) is SingleView and not model.projects and same_classifier
+
+    def baseline(self) -> Self:
+        """A plain classifier on the original features, tuned and adapted in the same way."""
+        return replace(
+            self,
+            schemes=[SingleView()],
+            models=[NoModel(device="cpu")],
+            classifiers=self.baseline_classifiers,
+            fusions=[Fusion()],
+            fall_back=False,
+        )
+
+    def problems(self, offer: DataOffer, classes: int) -> list[str]:
         """Why these parts cannot work together, or on this data."""
         scheme = self.schemes[0]
-        if found := scheme.problems(material):
+        if found := scheme.problems(offer):
             return found
-        names, model = scheme.names(material), self.models[0]
-        projects = not isinstance(model, NoModel)
+        names, model = scheme.names(offer), self.models[0]
+        projects = model.projects
         if len(names) < model.min_views:
             found.append(
                 f"{type(model).__name__} correlates views, and there is one; choose other views or model=mvldan"
             )
         if scheme.repeats and not projects:
             found.append(
-                "group views are copies of one vector until a model projects them; choose a model, or views=none"
+                "these views are copies of one vector until a model projects them; choose a model, or other views"
             )
-        if self.adapt and self.adapt not in material.groups:
+        if self.adapt and self.adapt not in offer.groups:
             found.append(f"adapt={self.adapt}, but the data set has no such column")
         found += [problem for model in self.models for problem in model.problems(classes)]
         found += [
@@ -123,7 +154,5 @@ class Recipe:
                 "model=mvldan suits them better."
             )
         if self.adapt:
-            notes.append(
-                f"Adapted: each {self.adapt} is standardised by its own unlabelled clips, for the baseline too."
-            )
+            notes.append(f"Adapted: each {self.adapt} is adapted to by its own unlabelled clips, for the baseline too.")
         return notes

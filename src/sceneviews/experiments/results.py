@@ -75,7 +75,7 @@ def collect_results(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> Re
         {name: scores(data.labels[fold.split.test].numpy(), found) for name, found in fold.predicted.items()}
         for fold in folds
     ]
-    records = [_fold_result(FoldTraining(**fold.record), found) for fold, found in zip(folds, by_system, strict=True)]
+    records = [_fold_result(fold.record, found) for fold, found in zip(folds, by_system, strict=True)]
     common = [name for name in by_system[0] if all(name in found for found in by_system)]
     systems = {name: mean_over_folds([found[name] for found in by_system]) for name in common}
 
@@ -106,6 +106,7 @@ def collect_results(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> Re
         systems=systems,
         classes=plan.corpus.classes(),
         extracted=plan.computed,
+        unconverged=plan.unconverged,
         skipped=plan.skipped,
         notes=_notes(plan, records),
         data_fingerprint=plan.fingerprint(),
@@ -149,6 +150,13 @@ def _notes(plan: "Plan", records: list[FoldResult]) -> list[str]:
     notes = [*plan.corpus.notes, *plan.recipe.notes()]
     for record in records:
         notes += [*record.views.get("notes", []), *record.notes]
+    own = _mean([record.validation_accuracy for record in records])
+    plain = _mean([record.baseline_validation_accuracy for record in records])
+    if own is not None and plain is not None and plain > own and not plan.recipe.fall_back:
+        notes.append(
+            f"Validation prefers the baseline, at {plain:.1%} against {own:.1%}. The system that you named is saved; "
+            "name no views and no model to let the run choose."
+        )
     if plan.skipped:
         notes.append(f"{len(plan.skipped)} recordings were skipped; metrics.json names them.")
     return list(dict.fromkeys(notes))
@@ -157,7 +165,7 @@ def _notes(plan: "Plan", records: list[FoldResult]) -> list[str]:
 def _scored_clips(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> ScoredClips:
     rows = np.concatenate([fold.split.test for fold in folds])
     clips = [plan.corpus.clips[row] for row in rows]
-    named = ("city", "device", plan.recipe.schemes[0].get_params().get("group"), plan.recipe.splits.leave_out, LOCATION)
+    named = ("city", "device", plan.recipe.schemes[0].group_name, plan.recipe.splits.leave_out, LOCATION)
     groups = {name: data.groups[name] for name in named if name in data.groups}
     seen: dict[str, list[bool]] = {name: [] for name in groups if name != LOCATION}
     for name, flags in seen.items():

@@ -19,8 +19,7 @@ from sceneviews.experiments.recipe import Config, Recipe
 from sceneviews.experiments.results import collect_results
 from sceneviews.experiments.run_key import run_key
 from sceneviews.experiments.saving import saved_model
-from sceneviews.experiments.scoring import Fold, evaluate
-from sceneviews.experiments.selection import train
+from sceneviews.experiments.scoring import Fold, evaluate, final_pipeline
 from sceneviews.experiments.tracking import Log, Tracking
 from sceneviews.models.base import Training
 from sceneviews.pipeline.chain import Pipeline
@@ -109,7 +108,7 @@ def _fit(plan: Plan, data: EmbeddingSet, tracker: Log, checkpoints: Path) -> tup
     if not several:
         return folds, folds[0].pipeline
     log.info("Training the saved model on all %s clips.", _sizes(plan.final)[0])
-    return folds, train(plan.recipe, data, plan.final, partial(training, plan.final)).pipeline
+    return folds, final_pipeline(plan.recipe, data, plan.final, partial(training, plan.final))
 
 
 def _sizes(split: Split) -> tuple[str, str]:

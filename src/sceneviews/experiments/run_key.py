@@ -31,7 +31,7 @@ def run_key(config: dict[str, Any], plan: "Plan") -> str:
     settings["trainer"] = {key: value for key, value in config["trainer"].items() if key not in _TRAINER_WITHOUT_EFFECT}
     splits = [_rows(split) for split in (*plan.splits, plan.final)]
     sources = [_source_digests(target) for target in _outside_targets(settings)]
-    return digest([__version__, settings, plan.fingerprint(), splits, sources])[:8]
+    return digest([__version__, settings, plan.key(), splits, sources])[:8]
 
 
 def _outside_targets(settings: Any) -> Iterator[str]:

@@ -1,18 +1,25 @@
 """Scoring one split: the system, its other fusions and its baseline."""
 
-from collections.abc import Callable
+import logging
+import zlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from sceneviews.core.records import EmbeddingSet, Split
+from sceneviews.core.files import digest
+from sceneviews.core.records import LAYERS, MIXTURE, EmbeddingSet, Split
+from sceneviews.evaluation.records import BASELINE, FoldTraining
 from sceneviews.experiments.recipe import Recipe
-from sceneviews.experiments.selection import train
-from sceneviews.models.base import NoModel, Training
+from sceneviews.experiments.selection import TrainedSystem, TrainingFor, train
+from sceneviews.experiments.trials import Trial
 from sceneviews.pipeline.chain import Pipeline
-from sceneviews.reporting.run_page import Record
 
-BASELINE = "baseline"
+log = logging.getLogger(__name__)
+NAMES_ALONE = "class names alone"
+_CLEAR_LEAD = 2.0
+"""In standard errors on the validation clips."""
+_REMEMBERED_BASELINES = 16
 
 
 @dataclass(frozen=True)
@@ -21,35 +28,106 @@ class Fold:
     pipeline: Pipeline
     probabilities: np.ndarray
     predicted: dict[str, np.ndarray]
-    """By system."""
-    record: Record
+    """The test clips' classes, as each system gives them."""
+    record: FoldTraining
+    baseline: Pipeline
 
 
-def evaluate(recipe: Recipe, data: EmbeddingSet, split: Split, training: Callable[[str], Training]) -> Fold:
+@dataclass(frozen=True)
+class _Baseline:
+    pipeline: Pipeline
+    chosen: dict[str, Any]
+    trial: Trial | None
+
+
+_baselines: dict[str, _Baseline] = {}
+
+
+def evaluate(recipe: Recipe, data: EmbeddingSet, split: Split, training: TrainingFor) -> Fold:
     """Train on one split, then score every view, every fusion and the baseline on its test rows."""
-    system, test = train(recipe, data, split, training), data.only(recipe.schemes[0].streams).take(split.test)
-    pipeline = system.pipeline
-    projected = pipeline.project(test, recipe.adapt)
-    probabilities = pipeline.probabilities(projected)
-    plain = isinstance(pipeline.model_, NoModel) and len(projected.views) == 1 and not pipeline.fusion_.keep_original
-    baseline = system if plain else train(recipe.baseline(), data, split)
+    baseline = None if recipe.is_plain else _baseline(recipe, data, split)
+    system = train(recipe, data, split, training)
+    if baseline is None:
+        baseline = _Baseline(system.pipeline, system.chosen, system.trial)
+    test = data.only((MIXTURE, *recipe.schemes[0].streams)).take(split.test)
 
-    predicted = {BASELINE: baseline.pipeline.probabilities(baseline.pipeline.project(test, recipe.adapt)).argmax(1)}
-    for name, fusion in pipeline.every_fusion().items():
-        predicted[name] = system.fuse(fusion).predict_proba(projected.views, projected.original).argmax(1)
-    reported = BASELINE if plain else pipeline.fusion_.name_among(list(projected.views))
+    predicted = {BASELINE: baseline.pipeline.score(test, recipe.adapt)[0].argmax(1)}
+    for name, fusion in system.pipeline.every_fusion().items():
+        predicted[name] = system.fused(fusion).score(test, recipe.adapt)[0].argmax(1)
+    if system.pipeline.names is not None and system.pipeline.names.named_.all():
+        predicted[NAMES_ALONE] = (test.streams[LAYERS] @ system.pipeline.names.texts_.T).argmax(1).numpy()
+
+    pipeline, reported = system.pipeline, BASELINE if recipe.is_plain else _name(system.pipeline)
+    falls_back = _falls_back(recipe, system, baseline)
+    if falls_back:
+        predicted[reported] = pipeline.score(test, recipe.adapt)[0].argmax(1)
+        pipeline, reported = baseline.pipeline, BASELINE
+    probabilities = pipeline.score(test, recipe.adapt)[0]
     predicted[reported] = probabilities.argmax(1)
-    record = {
-        "name": split.name,
-        "train_clips": len(split.train),
-        "test_clips": len(split.test),
-        "reported": reported,
-        "validation_accuracy": system.validation_accuracy,
-        "baseline_validation_accuracy": baseline.validation_accuracy,
-        "chosen": system.chosen,
-        "baseline_chosen": baseline.chosen,
-        "views": pipeline.scheme_.summary(),
-        "eigenvalues": pipeline.model_.eigenvalues_.tolist(),
-        "history": system.history,
-    }
-    return Fold(split, pipeline, probabilities, predicted, record)
+    saved_system = None
+    if recipe.adapt:
+        saved_system = f"{reported}, not adapted"
+        predicted[saved_system] = pipeline.score(test)[0].argmax(1)
+
+    kept_trial, projection = baseline.trial if falls_back else system.trial, system.pipeline.projection
+    record = FoldTraining(
+        name=split.name,
+        train_clips=len(split.train),
+        test_clips=len(split.test),
+        reported=reported,
+        saved_system=saved_system,
+        validation_accuracy=kept_trial.accuracy if kept_trial else None,
+        baseline_validation_accuracy=baseline.trial.accuracy if baseline.trial else None,
+        chosen=baseline.chosen if falls_back else system.chosen,
+        baseline_chosen=baseline.chosen,
+        views=projection.scheme.summary(),
+        eigenvalues=projection.model.eigenvalues_.tolist(),
+        history=system.trial.history if system.trial else projection.model.history_,
+        notes=_notes(system.pipeline, falls_back),
+    )
+    return Fold(split, pipeline, probabilities, predicted, record, baseline.pipeline)
+
+
+def final_pipeline(recipe: Recipe, data: EmbeddingSet, split: Split, training: TrainingFor) -> Pipeline:
+    """The system to save after cross-validation, chosen as each fold's was."""
+    system = train(recipe, data, split, training)
+    if recipe.fall_back and _falls_back(recipe, system, baseline := _baseline(recipe, data, split)):
+        log.info("The saved model is the plain baseline, which validation clearly preferred.")
+        return baseline.pipeline
+    return system.pipeline
+
+
+def _falls_back(recipe: Recipe, system: TrainedSystem, baseline: _Baseline) -> bool:
+    """Only for a clear lead, since validation cannot show how much worse the baseline holds on a new recorder."""
+    if not recipe.fall_back or system.trial is None or baseline.trial is None:
+        return False
+    return baseline.trial.lead_over(system.trial) >= _CLEAR_LEAD
+
+
+def _baseline(recipe: Recipe, data: EmbeddingSet, split: Split) -> _Baseline:
+    """The jobs of a sweep mostly share their baselines, so the latest few are remembered."""
+    plain = recipe.baseline()
+    rows = [part.tolist() for part in (split.train, *(side for sides in split.validation for side in sides))]
+    groups = {name: values.tolist() for name, values in data.groups.items()}
+    parts = [[id(type(part)), repr(part)] for part in (plain.scaling, *plain.classifiers)]
+    vectors = [data.mixture.shape, zlib.crc32(np.ascontiguousarray(data.mixture).data)]
+    key = digest([vectors, data.labels.tolist(), groups, rows, parts, plain.adapt])
+    if key not in _baselines:
+        system = train(plain, data, split)
+        _baselines[key] = _Baseline(system.pipeline, system.chosen, system.trial)
+    if len(_baselines) > _REMEMBERED_BASELINES:
+        del _baselines[next(iter(_baselines))]
+    return _baselines[key]
+
+
+def _name(pipeline: Pipeline) -> str:
+    return pipeline.fusion.name_among(pipeline.projection.scheme.names_)
+
+
+def _notes(pipeline: Pipeline, falls_back: bool) -> list[str]:
+    notes = []
+    if falls_back:
+        notes.append("Validation clearly preferred the plain baseline, so that was kept. It is sensitive to gain.")
+    if pipeline.names is not None and not pipeline.names.scale_:
+        notes.append("The class names did not describe the training clips, so they were given no weight.")
+    return notes

@@ -4,108 +4,161 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from sceneviews.classifiers.base import Classifier
 from sceneviews.core.component import Component
-from sceneviews.core.records import EmbeddingSet, Split
+from sceneviews.core.records import LOCATION, EmbeddingSet, Split
 from sceneviews.experiments.recipe import TUNED, Recipe
+from sceneviews.experiments.trials import Trial
 from sceneviews.models.base import MultiViewModel, Training
-from sceneviews.pipeline.chain import Pipeline, Projected, sharpen
+from sceneviews.pipeline.chain import Pipeline
+from sceneviews.pipeline.class_mix import class_shares
 from sceneviews.pipeline.fusion import Fusion
+from sceneviews.pipeline.names import NameEvidence
+from sceneviews.pipeline.novelty import Novelty
+from sceneviews.pipeline.projection import Projected, Projection, fit_projection
+from sceneviews.views.base import ViewScheme
 
-KNOWN_SHARE = 0.95
-"""The share of validation clips that the out-of-set threshold lets through."""
-_SHARPNESSES = np.geomspace(0.1, 8, 39)
+TrainingFor = Callable[[str], Training | None]
+"""Gives the options for a deep fit, by its stage: `validation` or `final`."""
+_NEAR_TIE = 1.0
+"""In standard errors."""
 
 
-@dataclass
-class System:
-    """A fitted pipeline, with what is needed to score the other fusions of its views."""
-
-    pipeline: Pipeline
+class Candidate(NamedTuple):
+    scheme: ViewScheme
+    model: MultiViewModel
     classifier: Classifier
+    fusion: Fusion
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """All that is fitted before the classifier, on which any classifier and fusion can be tried."""
+
+    projection: Projection
     rows: Projected
-    fitted: dict[tuple[str, ...], Classifier] = field(default_factory=dict)
-    chosen: dict[str, Any] = field(default_factory=dict)
-    validation_accuracy: float | None = None
-    history: list[dict[str, float]] = field(default_factory=list)
+    novelty: Novelty
+    names: NameEvidence | None
+    usual_shares: torch.Tensor
+    fitted: dict[Classifier, dict[tuple[str, ...], Classifier]] = field(default_factory=lambda: defaultdict(dict))
 
-    def fuse(self, fusion: Fusion) -> Fusion:
-        return fusion.clone().fit(self.classifier, self.rows.views, self.rows.original, self.rows.labels, self.fitted)
+    def pipeline(self, classifier: Classifier, fusion: Fusion, sharpness: float = 1.0) -> Pipeline:
+        rows = self.rows
+        fusion = fusion.clone().fit(classifier, rows.views, rows.original, rows.labels, self.fitted[classifier])
+        return Pipeline(self.projection, fusion, self.novelty, self.names, sharpness, self.usual_shares)
 
 
-@dataclass
-class _Trial:
-    """One combination's results on the held-out rows, a round at a time."""
+@dataclass(frozen=True)
+class TrainedSystem:
+    pipeline: Pipeline
+    workbench: Workbench
+    classifier: Classifier
+    chosen: dict[str, Any]
+    """The settings that validation chose."""
+    trial: Trial | None
+    """None if there were no validation clips."""
 
-    probabilities: list[np.ndarray] = field(default_factory=list)
-    labels: list[np.ndarray] = field(default_factory=list)
-    distances: list[np.ndarray] = field(default_factory=list)
-    learnt: dict[str, Any] = field(default_factory=dict)
-    history: list[dict[str, float]] = field(default_factory=list)
-
-    def accuracy(self) -> float:
-        return float(np.mean(np.concatenate(self.probabilities).argmax(1) == np.concatenate(self.labels)))
-
-    def calibration(self) -> tuple[float, float]:
-        """The least log loss and the sharpness that gives it. A little doubt is kept, in case no clip was wrong."""
-        probabilities, labels = np.concatenate(self.probabilities), np.concatenate(self.labels)
-        doubt = 1 / (len(labels) + 2)
-        losses = []
-        for sharpness in _SHARPNESSES:
-            logs = np.log(sharpen(probabilities, sharpness))
-            losses.append(-(1 - doubt) * logs[np.arange(len(labels)), labels].mean() - doubt * logs.mean())
-        return float(min(losses)), float(_SHARPNESSES[np.argmin(losses)])
+    def fused(self, fusion: Fusion) -> Pipeline:
+        """The same system with another fusion of its views."""
+        return self.workbench.pipeline(self.classifier, fusion)
 
 
 def train(
-    recipe: Recipe, data: EmbeddingSet, split: Split, training: Callable[[str], Training | None] = lambda stage: None
-) -> System:
-    """`training` gives the options for each deep fit, by its stage: `validation` or `final`.
+    recipe: Recipe, data: EmbeddingSet, split: Split, training: TrainingFor = lambda stage: None
+) -> TrainedSystem:
+    """Test rows are never read."""
+    trials = _validate(recipe, data, split, training)
+    choice = _choose(trials) if trials else Candidate(*(parts[0] for parts in _options(recipe)))
+    trial = trials.get(choice)
+    model = choice.model.clone(**trial.learnt) if trial else choice.model
+    clips = _training_clips(choice.scheme, data, split, split.train)
+    workbench = _fit(recipe, choice.scheme, model, clips, None, training("final"))
+    if trial is None:
+        return TrainedSystem(
+            workbench.pipeline(choice.classifier, choice.fusion), workbench, choice.classifier, {}, None
+        )
+    workbench.novelty.calibrate(np.concatenate(trial.distances))
+    pipeline = workbench.pipeline(choice.classifier, choice.fusion, trial.calibration.sharpness)
+    return TrainedSystem(pipeline, workbench, choice.classifier, _chosen_settings(recipe, choice, trial), trial)
 
-    Test rows are never read.
-    """
-    data = data.only(recipe.schemes[0].training_streams)
-    trials: dict[tuple[Any, MultiViewModel, Classifier, Fusion], _Trial] = defaultdict(_Trial)
+
+def _options(recipe: Recipe) -> list[Sequence[Any]]:
+    return [recipe.schemes, recipe.models, recipe.classifiers, recipe.fusions]
+
+
+def _training_clips(scheme: ViewScheme, data: EmbeddingSet, split: Split, rows: np.ndarray) -> EmbeddingSet:
+    """Other folds may have made stems of this split's validation clips. They are not used here."""
+    if data.separated is not None:
+        data = replace(data, separated=scheme.rows_to_separate(data.labels.numpy(), split))
+    return data.only(scheme.training_streams).take(rows)
+
+
+def _fit(
+    recipe: Recipe,
+    scheme: ViewScheme,
+    model: MultiViewModel,
+    clips: EmbeddingSet,
+    held: EmbeddingSet | None,
+    training: Training | None,
+) -> Workbench:
+    names = NameEvidence().fit(clips) if scheme.reads_names else None
+    shares = class_shares(clips.labels, int(clips.labels.max()) + 1)
+    projection, rows = fit_projection(recipe.scaling, scheme, model, clips, held, recipe.adapt, training)
+    novelty = Novelty("euclidean" if model.projects else "cosine").fit(rows)
+    return Workbench(projection, rows, novelty, names, shares)
+
+
+def _validate(recipe: Recipe, data: EmbeddingSet, split: Split, training: TrainingFor) -> dict[Candidate, Trial]:
+    trials: dict[Candidate, Trial] = defaultdict(Trial)
     for fit_rows, held_rows in split.validation:
-        fit, held = data.take(fit_rows), data.only(recipe.schemes[0].streams).take(held_rows)
+        held = data.only(recipe.schemes[0].streams).take(held_rows)
+        locations = held.groups.get(LOCATION, [""] * len(held))
+        units = np.array([location or f"row {row}" for location, row in zip(locations, held_rows, strict=True)])
         for scheme, model in product(recipe.schemes, recipe.models):
-            pipeline = Pipeline()
-            rows = pipeline.fit(recipe.scaling, scheme, model, fit, held, recipe.adapt, training("validation"))
-            projected = pipeline.project(held, recipe.adapt)
-            distances = pipeline.distances(projected)
-            for classifier in recipe.classifiers:
-                system = System(pipeline, classifier, rows)
-                for fusion in recipe.fusions:
-                    trial = trials[scheme, model, classifier, fusion]
-                    trial.probabilities.append(system.fuse(fusion).predict_proba(projected.views, projected.original))
-                    trial.labels.append(held.labels.numpy())
-                    trial.distances.append(distances)
-                    trial.learnt = max(
-                        trial.learnt, pipeline.model_.learnt_settings(), key=lambda found: list(found.values())
-                    )
-                    trial.history = trial.history or pipeline.model_.history_
+            clips = _training_clips(scheme, data, split, fit_rows)
+            workbench = _fit(recipe, scheme, model, clips, held, training("validation"))
+            fitted_model = workbench.projection.model
+            for classifier, fusion in product(recipe.classifiers, recipe.fusions):
+                probabilities, distances = workbench.pipeline(classifier, fusion).score(held, recipe.adapt)
+                trial = trials[Candidate(scheme, model, classifier, fusion)]
+                trial.probabilities.append(probabilities)
+                trial.distances.append(distances)
+                trial.labels.append(held.labels.numpy())
+                trial.units.append(units)
+                trial.learnt = max(trial.learnt, fitted_model.learnt_settings(), key=lambda found: list(found.values()))
+                trial.history = trial.history or fitted_model.history_
+    return dict(trials)
 
-    choice = recipe.schemes[0], recipe.models[0], recipe.classifiers[0], recipe.fusions[0]
-    if trials:
-        choice = max(trials, key=lambda parts: (trials[parts].accuracy(), -trials[parts].calibration()[0]))
-    (scheme, model, classifier, fusion), best = choice, trials.get(choice)
-    pipeline, model = Pipeline(), model.clone(**best.learnt) if best else model
-    rows = pipeline.fit(recipe.scaling, scheme, model, data.take(split.train), None, recipe.adapt, training("final"))
-    system = System(pipeline, classifier, rows, history=pipeline.model_.history_)
-    if best is None:
-        pipeline.finish(system.fuse(fusion), 1.0, None)
-        return system
-    threshold = float(np.quantile(np.concatenate(best.distances), KNOWN_SHARE, method="higher"))
-    pipeline.finish(system.fuse(fusion), best.calibration()[1], threshold)
-    options: list[Sequence[Component]] = [recipe.schemes, recipe.models, recipe.classifiers, recipe.fusions]
-    chosen = {f"model.{key}": value for key, value in best.learnt.items()}
-    for group, part, rivals in zip(TUNED, choice, options, strict=True):
-        chosen |= {f"{group}.{key}": getattr(part, key) for key in _varied(rivals)}
-    return replace(system, chosen=chosen, validation_accuracy=best.accuracy(), history=best.history)
+
+def _choose(trials: dict[Candidate, Trial]) -> Candidate:
+    """The most accurate, but with the most strongly regularised classifier that ties with it.
+
+    New recordings differ from the training clips more than validation clips do, and a stiffer classifier suffers less.
+    """
+
+    def merit(candidate: Candidate) -> tuple[float, float]:
+        return trials[candidate].accuracy, -trials[candidate].calibration.loss
+
+    best = max(trials, key=merit)
+    near_ties = [
+        candidate
+        for candidate, trial in trials.items()
+        if candidate._replace(classifier=best.classifier) == best and trials[best].lead_over(trial) <= _NEAR_TIE
+    ]
+    stiffest = min(candidate.classifier.flexibility for candidate in near_ties)
+    return max((candidate for candidate in near_ties if candidate.classifier.flexibility == stiffest), key=merit)
+
+
+def _chosen_settings(recipe: Recipe, choice: Candidate, trial: Trial) -> dict[str, Any]:
+    chosen = {f"model.{key}": value for key, value in trial.learnt.items()}
+    for group, part, rivals in zip(TUNED, choice, _options(recipe), strict=True):
+        chosen |= {f"{group}.{key}": getattr(part, key) for key in _varied(rivals) if key not in part.unused_settings()}
+    return chosen
 
 
 def _varied(parts: Sequence[Component]) -> list[str]:

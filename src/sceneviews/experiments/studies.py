@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,9 +17,9 @@ from sceneviews.evaluation.similarity import si_snr
 from sceneviews.experiments import preparation, run_folder
 from sceneviews.experiments.recipe import Config, Recipe
 from sceneviews.experiments.selection import train
+from sceneviews.inference.rejection import DEFAULT_SHARE
 from sceneviews.reporting import figures
 from sceneviews.reporting.page import Page, Section, percent, plain_table
-from sceneviews.reporting.run_page import Record
 
 LEVELS = {"Low": 10, "Medium": 0, "High": -10}
 """Difficulty, as the foreground's level over the background's in decibels."""
@@ -26,7 +27,7 @@ _MIXTURES_A_SCENE = 4
 _SECONDS = 10
 
 
-def _publish(folder: Path, config: Config, title: str, summary: str, section: Section, metrics: Record) -> str:
+def publish(folder: Path, config: Config, title: str, summary: str, section: Section, metrics: dict[str, Any]) -> str:
     with run_folder.new_results(folder, config) as draft:
         Page(title, summary, [section]).write(draft / run_folder.REPORT)
         write_json(draft / run_folder.METRICS, metrics)
@@ -68,7 +69,7 @@ def separation(config: Config) -> str:
         )
         section = Section("SI-SNR improvement", guide, figures.boxes(list(LEVELS), panels, "Difficulty"), table)
         summary = f"{len(scenes)} synthetic mixtures of {_SECONDS} s at each level."
-        return _publish(
+        return publish(
             folder,
             config,
             "Separation of synthetic mixtures",
@@ -91,9 +92,9 @@ def open_set(config: Config, held_out: list[str] | None) -> str:
         plan = preparation.extract(plan)
         data, split = preparation.load(plan), plan.splits[0]
         unseen = np.array([clip.label in held_out for clip in plan.corpus.clips])
-        data = replace(
-            data, labels=data.labels.where(torch.from_numpy(~unseen), len(classes)).unique(return_inverse=True)[1]
-        )
+        labels = data.labels.where(torch.from_numpy(~unseen), len(classes)).unique(return_inverse=True)[1]
+        known = [number for number, name in enumerate(classes) if name not in held_out]
+        data = replace(data, labels=labels, names=None if data.names is None else data.names[known])
         rounds = tuple(
             (fit[~unseen[fit]], held[~unseen[held]]) for fit, held in split.validation if not unseen[held].all()
         )
@@ -105,12 +106,13 @@ def open_set(config: Config, held_out: list[str] | None) -> str:
         pipeline = train(
             plan.recipe, data, Split(split.name, split.train[~unseen[split.train]], split.test, rounds)
         ).pipeline
-        distances = pipeline.distances(pipeline.project(data.take(split.test), plan.recipe.adapt))
-        far = distances > pipeline.threshold_
-        metrics: Record = {
+        distances = pipeline.score(data.take(split.test), plan.recipe.adapt)[1]
+        threshold = pipeline.threshold(DEFAULT_SHARE)
+        far = distances > threshold
+        metrics: dict[str, Any] = {
             "held_out": held_out,
             "synthetic": plan.corpus.synthetic,
-            "threshold": pipeline.threshold_,
+            "threshold": threshold,
             "held_out_marked_unknown": float(far[strange].mean()),
             "known_marked_unknown": float(far[~strange].mean()),
             "area_under_roc": ranking_area(distances[strange], distances[~strange]),
@@ -121,12 +123,9 @@ def open_set(config: Config, held_out: list[str] | None) -> str:
             {"Known classes": distances[~strange], "Held-out classes": distances[strange]},
             "Distance to the nearest class mean",
         )
-        guide = (
-            "Held-out clips should lie further right. "
-            f"The threshold, set on validation clips, is {pipeline.threshold_:.2f}."
-        )
+        guide = f"Held-out clips should lie further right. The threshold, set on validation clips, is {threshold:.2f}."
         section = Section("Out-of-set distances", guide, figure, table)
-        return _publish(
+        return publish(
             folder,
             config,
             f"Open set: {plan.corpus.name}",

@@ -15,7 +15,8 @@ from sceneviews.core.errors import AudioError, SceneviewsError, refuse
 from sceneviews.core.hardware import resolve_device
 from sceneviews.core.records import MIXTURE, Clip, EmbeddingSet
 from sceneviews.core.targets import Trusted
-from sceneviews.extraction.extractor import Extractor, Job, Vectors
+from sceneviews.extraction.batching import Job
+from sceneviews.extraction.extractor import Extractor, Vectors, is_silent
 from sceneviews.inference import rejection, sources
 from sceneviews.inference.saved_model import SavedModel, read_model
 from sceneviews.inference.scores import Prediction, Scores
@@ -169,7 +170,7 @@ class Predictor:
             sounds = sources.sounds(sources.recordings(inputs, rate), rate, channel, windows)
             yield from self._embed_sounds(sounds, on_error)
             return
-        widths = self.saved.widths
+        widths = self.saved.pipeline.widths
         if list(widths) != [MIXTURE]:
             raise SceneviewsError(f"this model needs the embeddings of {' and '.join(widths)}, so it takes no arrays")
         places, rows = sources.vectors(inputs, widths[MIXTURE])
@@ -178,7 +179,7 @@ class Predictor:
             yield _Chunk(places[first : first + _CHUNK], {MIXTURE: part}, torch.zeros(len(part), dtype=torch.bool))
 
     def _embed_sounds(self, sounds: Iterable[tuple[Place, Sound]], on_error: OnError | None) -> Iterator[_Chunk]:
-        extractor, widths = self._extractor(), self.saved.widths
+        extractor, widths = self._extractor(), self.saved.pipeline.widths
         needs, errors = extractor.needs(widths), list[str]()
 
         def usable() -> Iterator[tuple[Place, Vectors]]:
@@ -200,7 +201,7 @@ class Predictor:
         embedded = usable()
         while pairs := list(islice(embedded, _CHUNK)):
             places, results = [place for place, _ in pairs], [result for _, result in pairs]
-            silent = torch.zeros(len(results), dtype=torch.bool)
+            silent = torch.tensor([is_silent(result) for result in results])
             yield _Chunk(places, {name: stream(results, name) for name in widths}, silent)
         refuse(errors)
 

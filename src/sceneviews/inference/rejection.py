@@ -34,9 +34,7 @@ def threshold(model: SavedModel, unknown: bool | float | str | None) -> float:
         unknown = DEFAULT_SHARE
     if UNKNOWN in model.classes:
         raise SceneviewsError(f"this model has a class named {UNKNOWN}; rename it, or read the distances instead")
-    if model.pipeline.threshold_ is None or as_share(unknown) != DEFAULT_SHARE:
-        raise SceneviewsError("this model has no such threshold for unknown clips")
-    return model.pipeline.threshold_
+    return model.pipeline.threshold(as_share(unknown))
 
 
 def classify(
@@ -48,7 +46,7 @@ def classify(
     probabilities are zero and its distance is NaN; otherwise its distance is zero. This is plain tensor code, which
     exported models share.
     """
-    probabilities, distances = (values.double() for values in model.forward(streams))
+    probabilities, distances = (values.double() for values in model.pipeline.forward(streams))
     allowed = [name in model.silent_classes or name.casefold() == SILENCE for name in model.classes]
     if not any(allowed):
         return torch.where(silent[:, None], 0, probabilities), torch.where(silent, torch.nan, distances), silent

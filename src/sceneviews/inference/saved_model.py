@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,9 @@ from safetensors.torch import save as save_tensors
 from sceneviews.core.component import dump, restore
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import atomic, read_json, write_json
-from sceneviews.core.records import EmbeddingSet
 from sceneviews.core.targets import Trusted, UntrustedError
 from sceneviews.extraction.extractor import Extractor
+from sceneviews.inference.migration import from_format_1
 from sceneviews.inference.training_clips import TrainingClips
 from sceneviews.pipeline.chain import Pipeline
 
@@ -38,14 +37,6 @@ class SavedModel:
     """None if the model is of format 1, which did not record its clips."""
     silent_classes: list[str] = field(default_factory=list)
     """The classes that were learnt from silence. No other is given to a silent clip."""
-
-    @property
-    def widths(self) -> dict[str, int]:
-        return dict.fromkeys(self.pipeline.scheme_.streams, len(self.pipeline.scaling_.rooted_))
-
-    def forward(self, streams: dict[str, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
-        rows = self.pipeline.project(EmbeddingSet(streams))
-        return torch.from_numpy(self.pipeline.probabilities(rows)), torch.from_numpy(self.pipeline.distances(rows))
 
     def save(self, folder: Path) -> None:
         tensors: dict[str, torch.Tensor] = {}
@@ -85,8 +76,9 @@ def read_model(path: Path, device: str = "auto", trust: Trusted = ()) -> SavedMo
             raise ValueError(f"{TENSORS} is damaged or belongs to another model")
         tensors, parts = load_tensors(content), description["parts"]
         if description["version"] == 1:
-            _check_format_1(parts, len(tensors))
-        fields = restore(parts, tensors, trust, device=device)
+            fields = from_format_1(parts, tensors, trust, device)
+        else:
+            fields = restore(parts, tensors, trust, device=device)
         if fields.get("trained_on") is not None:
             fields["trained_on"] = TrainingClips.from_tensors(*fields["trained_on"])
         model = SavedModel(**fields)
@@ -113,26 +105,6 @@ def _read_description(path: Path) -> dict[str, Any]:
     return description
 
 
-def _check_format_1(parts: dict[str, Any], tensor_count: int) -> None:
-    """Its description has no checksum. But it names its tensors in order, and its own numbers have known ranges."""
-    state = parts["dict"]["pipeline"]["state"]["dict"]
-    in_order = _tensor_keys(parts) == [str(number) for number in range(tensor_count)]
-    threshold = 0 if state["threshold_"] is None else state["threshold_"]
-    in_range = 0.09 < state["sharpness_"] < 9 and 0 < state["radius_"] < math.inf and 0 <= threshold < math.inf
-    if not (in_order and in_range):
-        raise ValueError(f"{DESCRIPTION} is damaged")
-
-
-def _tensor_keys(description: Any) -> list[str]:
-    if isinstance(description, dict) and "tensor" in description:
-        return [description["tensor"]]
-    if isinstance(description, dict):
-        return _tensor_keys(list(description.values()))
-    if isinstance(description, list):
-        return [key for item in description for key in _tensor_keys(item)]
-    return []
-
-
 def _try_out(model: SavedModel) -> None:
     """Parts that do not fit each other fail here, and not after hours of audio."""
     names = model.classes
@@ -140,12 +112,9 @@ def _try_out(model: SavedModel) -> None:
         raise ValueError("its class names are damaged")
     if set(model.weights) != set(model.extractor.embedders if model.extractor is not None else ()):
         raise ValueError("its list of embedders is damaged")
-    streams = {name: torch.ones(1, width) for name, width in model.widths.items()}
-    probabilities, distances = model.forward(streams)
+    streams = {name: torch.ones(1, width) for name, width in model.pipeline.widths.items()}
+    probabilities, distances = model.pipeline.forward(streams)
     if probabilities.shape != (1, len(names)):
         raise ValueError("its class names do not match its tensors")
     if not (probabilities.isfinite().all() and distances.isfinite().all()):
         raise ValueError("it is damaged, and gives no probabilities")
-
-
-Bundle, read_bundle = SavedModel, read_model

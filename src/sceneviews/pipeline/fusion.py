@@ -2,7 +2,6 @@
 
 from typing import Literal, Self
 
-import numpy as np
 import torch
 
 from sceneviews.classifiers.base import Classifier
@@ -14,7 +13,8 @@ class Fusion(Component):
     """One decision from the views.
 
     `early` concatenates them, `mean` averages them, `late` averages their classifiers' probabilities, and `view` reads
-    one alone, by name or by number. `keep_original` gives half the say to a classifier on the original features.
+    one alone, by name or by number. With `keep_original`, the result is averaged with the probabilities of a
+    classifier on the original features.
     """
 
     method: Literal["early", "mean", "late", "view"] = "early"
@@ -27,7 +27,7 @@ class Fusion(Component):
         if self.method == "view" and self._number(names) is None:
             return [f"fusion.view={self.view} is not among the views: {listing(names)}"]
         if self.method == "mean" and not same_space:
-            return ["fusion=mean cannot average different embedders' features; choose a model, or fusion=early"]
+            return ["fusion=mean cannot average views with different features; choose a model, or fusion=early"]
         return []
 
     def view_among(self, names: list[str]) -> str:
@@ -70,13 +70,14 @@ class Fusion(Component):
             inputs = {("mean",): torch.stack(list(views.values())).mean(0)}
         return inputs | ({("original",): original} if self.keep_original else {})
 
-    def predict_proba(self, views: dict[str, torch.Tensor], original: torch.Tensor) -> np.ndarray:
+    def probabilities(self, views: dict[str, torch.Tensor], original: torch.Tensor) -> torch.Tensor:
         inputs = self._inputs(views, original).values()
-        parts = [member.predict_proba(rows) for member, rows in zip(self.classifiers_, inputs, strict=True)]
+        parts = torch.stack(
+            [member.probabilities(rows) for member, rows in zip(self.classifiers_, inputs, strict=True)]
+        )
         if self.keep_original:
-            parts = [np.mean(parts[:-1], 0), parts[-1]]
-        probabilities: np.ndarray = np.mean(parts, 0)
-        return probabilities
+            return (parts[:-1].mean(0) + parts[-1]) / 2
+        return parts.mean(0)
 
     def name_among(self, views: list[str]) -> str:
         """What the results call this fusion."""

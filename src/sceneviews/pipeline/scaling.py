@@ -1,14 +1,14 @@
 """Scaling of the embeddings, and adapting it to a site."""
 
+import copy
 from dataclasses import replace
 from typing import Literal, Self
 
-import numpy as np
 import torch
 
 from sceneviews.core.component import Component
 from sceneviews.core.linalg import column_moments
-from sceneviews.core.records import MIXTURE, EmbeddingSet
+from sceneviews.core.records import LAYERS, MIXTURE, EmbeddingSet, space_of
 
 _CONSTANT = 1e-6
 _PRIOR_CLIPS = 10
@@ -26,47 +26,52 @@ class Scaling(Component):
     root: bool = True
 
     def fit(self, train: EmbeddingSet, streams: tuple[str, ...] = (MIXTURE,)) -> Self:
-        """Streams that are not named, such as NAP's stems, are scaled like the mixture, to stay in its space."""
-        self.rooted_ = (train.mixture.amin(0) >= 0) & self.root
-        self.moments_, self.ranges_ = {}, {}
+        """Streams that are not named, such as NAP's stems, are scaled like the named one whose space they share."""
+        self.rooted_, self.moments_, self.ranges_ = {}, {}, {}
         for name in streams:
-            rows = self._compress(train.streams[name])
-            self.moments_[name], self.ranges_[name] = column_moments(rows), rows.amax(0) - rows.amin(0)
+            self.rooted_[name] = (train.streams[space_of(name)].amin(0) >= 0) & self.root
+            rows = train.streams[name]
+            self.moments_[name] = column_moments(self._compress(name, rows))
+            lowest, highest = rows.amin(0), rows.amax(0)
+            # A feature that hardly varies in the clips as they are can vary widely under another recorder.
+            for other in train.streams:
+                if name == LAYERS == space_of(other):
+                    heard = train.streams[other]
+                    lowest, highest = lowest.minimum(heard.amin(0)), highest.maximum(heard.amax(0))
+            ranges = self._compress(name, highest) - self._compress(name, lowest)
+            self.ranges_[name] = torch.where(highest - lowest > train.resolution, ranges, 0)
         self.site_: dict[str, torch.Tensor] = {}
         return self
 
-    def adapted(self, site: EmbeddingSet) -> Self:
-        """A copy that gives this site's clips the training clips' mean and variance. It reads no labels."""
-        copy = self.clone()
-        vars(copy).update(vars(self))
-        copy.site_ = {}
+    def adapted(self, site: EmbeddingSet, trust: float = 1.0) -> Self:
+        """A copy that moves this site's clips towards the training clips' mean and variance. It reads no labels.
+
+        `trust` is how far to go. All the way is right only if the site has the training clips' mix of classes.
+        """
+        adapted = copy.copy(self)
+        adapted.site_ = {}
         for name, (mean, variance) in self.moments_.items():
-            own_mean, own_variance = column_moments(self._compress(site.streams[name]))
-            trust = len(site) / (len(site) + _PRIOR_CLIPS)
+            own_mean, own_variance = column_moments(self._compress(name, site.streams[name]))
+            enough = len(site) / (len(site) + _PRIOR_CLIPS)
             # James and Stein's factor: the share of the shift that sampling alone would not give.
             shift = ((own_mean - mean).square() / variance).nan_to_num(0, 0).mean()
             real = (1 - 1 / (len(site) * shift)).clamp_min(0)
-            copy.site_[name] = torch.stack([mean.lerp(own_mean, real), variance.lerp(own_variance, trust)])
-        return copy
+            moments = [mean.lerp(own_mean, trust * real), variance.lerp(own_variance, trust * enough)]
+            adapted.site_[name] = torch.stack(moments)
+        return adapted
 
-    def transform(self, data: EmbeddingSet, adapt: str | None = None) -> EmbeddingSet:
-        """With `adapt`, the name of a group, each of its sites is adapted to by its own clips in `data`."""
-        if adapt is None:
-            return replace(data, streams={name: self._scale(name, rows) for name, rows in data.streams.items()})
-        streams = {name: torch.empty_like(rows) for name, rows in data.streams.items()}
-        for site in np.unique(data.groups[adapt]):
-            members = np.flatnonzero(data.groups[adapt] == site)
-            clips = data.take(members)
-            for name, rows in self.adapted(clips).transform(clips).streams.items():
-                streams[name][members] = rows
-        return replace(data, streams=streams)
+    def transform(self, data: EmbeddingSet) -> EmbeddingSet:
+        return replace(data, streams={name: self._scale(name, rows) for name, rows in data.streams.items()})
 
-    def _compress(self, rows: torch.Tensor) -> torch.Tensor:
-        return torch.where(self.rooted_, rows.abs().sqrt_().copysign_(rows), rows) if self.rooted_.any() else rows
+    def _compress(self, name: str, rows: torch.Tensor) -> torch.Tensor:
+        rooted = self.rooted_[name]
+        if not torch.compiler.is_compiling() and not rooted.any():
+            return rows
+        return torch.where(rooted, rows.abs().sqrt_().mul_(rows.sign()), rows)
 
     def _scale(self, name: str, rows: torch.Tensor) -> torch.Tensor:
-        name = name if name in self.moments_ else MIXTURE
-        rows, trained = self._compress(rows), self.moments_[name]
+        name = name if name in self.moments_ else space_of(name)
+        rows, trained = self._compress(name, rows), self.moments_[name]
         if self.unit == "none" and not self.site_:
             return rows
         mean, variance = self.site_.get(name, trained)

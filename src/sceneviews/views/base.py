@@ -1,31 +1,39 @@
 """What a view scheme does, and the schemes that only pick from what is there."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 
+from sceneviews.audio.recorders import Recorders
 from sceneviews.core.component import Component
-from sceneviews.core.records import MIXTURE, STEMS, EmbeddingSet
+from sceneviews.core.records import MIXTURE, STEMS, EmbeddingSet, Split
 
 
 @dataclass(frozen=True)
-class Material:
+class DataOffer:
     """What a data set offers a scheme, as known before any extraction."""
 
     groups: dict[str, np.ndarray]
     """Of the training clips."""
     separable: bool
     embedders: list[str]
+    """Empty for ready embeddings."""
+    layers: Callable[[], dict[str, int]] = field(default=dict)
+    """Gives the embedders' layers and their widths. It loads the networks, so only schemes that need it call it."""
+    recorders: int = 0
+    """How many simulated recorders the embedders are fast enough for."""
+    reads_text: bool = False
+
+    def of_rows(self, rows: np.ndarray) -> Self:
+        return replace(self, groups={name: values[rows] for name, values in self.groups.items()})
 
 
 class ViewScheme(Component):
-    """By default there is one view, and row i of every view is training clip i."""
+    """Turns a clip's vectors into views. By default there is one view, and row i of every view is training clip i."""
 
-    streams: ClassVar[tuple[str, ...]] = (MIXTURE,)
-    """What prediction needs."""
-    training_streams: ClassVar[tuple[str, ...]] = (MIXTURE,)
     repeats: ClassVar[bool] = False
     """A clip's views are copies of each other until a model projects them."""
     alike: ClassVar[bool] = False
@@ -33,32 +41,66 @@ class ViewScheme(Component):
     same_space: ClassVar[bool] = True
     """Feature i means the same in every view."""
 
-    def suited_to(self, material: Material) -> "ViewScheme":
+    @property
+    def streams(self) -> tuple[str, ...]:
+        """What prediction needs."""
+        return (MIXTURE,)
+
+    @property
+    def training_streams(self) -> tuple[str, ...]:
+        return self.streams
+
+    @property
+    def group_name(self) -> str | None:
+        """The column whose values are the views, if there is one."""
+        return None
+
+    @property
+    def reads_names(self) -> bool:
+        """Whether the text of the class names has a say."""
+        return False
+
+    def simulated_recorders(self) -> Recorders | None:
+        return None
+
+    def suited_to(self, offer: DataOffer) -> "ViewScheme":
+        """The scheme with its `auto` settings decided."""
         return self
 
-    def problems(self, material: Material) -> list[str]:
-        if STEMS[0] in self.training_streams and not material.separable:
+    def problems(self, offer: DataOffer) -> list[str]:
+        if STEMS[0] in self.training_streams and not offer.separable:
             return ["foreground and background views need audio, and this data set has only embeddings; try views=city"]
         return []
 
-    def names(self, material: Material) -> list[str]:
+    def names(self, offer: DataOffer) -> list[str]:
         return [MIXTURE]
 
     def to_separate(self, labels: np.ndarray) -> np.ndarray:
         """Which of these training clips need stems."""
         return np.full(len(labels), STEMS[0] in self.training_streams)
 
+    def rows_to_separate(self, labels: np.ndarray, split: Split) -> np.ndarray:
+        """Which of all the clips lend their stems to this split's fits. Its validation clips do not."""
+        chosen = np.zeros(len(labels), bool)
+        for rows in [fit for fit, _ in split.validation] or [split.train]:
+            chosen[rows] |= self.to_separate(labels[rows])
+        return chosen
+
     def fit(self, train: EmbeddingSet) -> Self:
-        self.names_ = self.names(Material(train.groups, True, list(train.widths)))
+        self.names_ = self.names(DataOffer(train.groups, True, list(train.widths), lambda: train.layers))
         return self
 
     def line_up(self, train: EmbeddingSet, random: np.random.Generator) -> tuple[EmbeddingSet, np.ndarray | None]:
         """The rows to train on, and for each view which of them it reads, (views, rows), if not simply all."""
-        return train, None
+        return train.only(self.streams), None
 
     def transform(self, data: EmbeddingSet) -> list[torch.Tensor]:
         """The views of any clips. It reads neither labels nor groups."""
         return [data.streams[name] for name in self.streams]
+
+    def original(self, data: EmbeddingSet) -> torch.Tensor:
+        """The embedder's ordinary vectors, of which the views are made."""
+        return data.mixture
 
     def summary(self) -> dict[str, Any]:
         """What the results record of the fit."""
@@ -72,10 +114,11 @@ class SingleView(ViewScheme):
 class StemViews(ViewScheme):
     """The embeddings of the mixture, the foreground and the background. Prediction runs RPCA."""
 
-    streams = (MIXTURE, *STEMS)
-    training_streams = streams
+    @property
+    def streams(self) -> tuple[str, ...]:
+        return (MIXTURE, *STEMS)
 
-    def names(self, material: Material) -> list[str]:
+    def names(self, offer: DataOffer) -> list[str]:
         return list(self.streams)
 
 
@@ -84,13 +127,13 @@ class EmbedderViews(ViewScheme):
 
     same_space = False
 
-    def problems(self, material: Material) -> list[str]:
-        if len(material.embedders) < 2:
+    def problems(self, offer: DataOffer) -> list[str]:
+        if len(offer.embedders) < 2:
             return ["views=embedders needs audio and a second embedder, as in features@features2=logmel"]
         return []
 
-    def names(self, material: Material) -> list[str]:
-        return material.embedders
+    def names(self, offer: DataOffer) -> list[str]:
+        return offer.embedders
 
     def fit(self, train: EmbeddingSet) -> Self:
         self.widths_ = list(train.widths.values())

@@ -12,7 +12,7 @@ from torch.nn import functional
 from sceneviews.core.errors import listing
 from sceneviews.core.linalg import class_means
 from sceneviews.core.records import MIXTURE, EmbeddingSet, column_name
-from sceneviews.views.base import EmbedderViews, Material, SingleView, StemViews, ViewScheme
+from sceneviews.views.base import DataOffer, ViewScheme
 from sceneviews.views.nuisance import NuisanceViews
 
 MAX_GROUPS = 64
@@ -41,10 +41,14 @@ class GroupViews(ViewScheme):
     def __post_init__(self) -> None:
         self.group = column_name(self.group)
 
-    def problems(self, material: Material) -> list[str]:
-        found, values = super().problems(material), material.groups.get(self.group)
+    @property
+    def group_name(self) -> str:
+        return self.group
+
+    def problems(self, offer: DataOffer) -> list[str]:
+        found, values = super().problems(offer), offer.groups.get(self.group)
         if values is None:
-            known = listing(material.groups) or "none"
+            known = listing(offer.groups) or "none"
             return [*found, f"these views need a {self.group!r} column (groups here: {known}); set views.group"]
         if blank := int((values == "").sum()):
             found.append(f"{blank} training clips have no {self.group}; fill it in")
@@ -55,8 +59,8 @@ class GroupViews(ViewScheme):
             )
         return found
 
-    def names(self, material: Material) -> list[str]:
-        groups, parts = sorted(set(material.groups[self.group])), super().names(material)
+    def names(self, offer: DataOffer) -> list[str]:
+        groups, parts = sorted(set(offer.groups[self.group])), super().names(offer)
         return [group if len(parts) == 1 else f"{group}/{part}" for group in groups for part in parts]
 
     def transform(self, data: EmbeddingSet) -> list[torch.Tensor]:
@@ -64,7 +68,7 @@ class GroupViews(ViewScheme):
         return parts * (len(self.names_) // len(parts))
 
     def line_up(self, train: EmbeddingSet, random: np.random.Generator) -> tuple[EmbeddingSet, np.ndarray]:
-        filled, size = self._fill(train, random)
+        filled, size = self._fill(train.only(self.streams), random)
         before, after = (Counter(data.groups[self.group]) for data in (train, filled))
         self.rows_ = {name: [before[name], after[name]] for name in sorted(before)}
         filled, size = self._restyled(filled, random), size * (1 + self.restyle)
@@ -137,17 +141,3 @@ class CrossedViews(GroupViews, NuisanceViews):
 
     tunable = GroupViews.tunable + NuisanceViews.tunable
     repeats = False
-
-
-class AutomaticViews(ViewScheme):
-    """The first that the data allows: groups, several embedders, the three stems, or the embedding alone."""
-
-    def suited_to(self, material: Material) -> ViewScheme:
-        groups = ("city", "site", "device", "group")
-        schemes = [
-            *(GroupViews(name, sharing=0, restyle=1) for name in groups),
-            EmbedderViews(),
-            StemViews(),
-            SingleView(),
-        ]
-        return next(scheme for scheme in schemes if not scheme.problems(material))

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from sceneviews.core.linalg import class_means, principal_directions
 from sceneviews.core.records import MIXTURE, STEMS, EmbeddingSet
-from sceneviews.views.base import Material, ViewScheme
+from sceneviews.views.base import DataOffer, ViewScheme
 
 
 class NuisanceViews(ViewScheme):
@@ -24,10 +24,13 @@ class NuisanceViews(ViewScheme):
     stems_per_class: PositiveInt | None = None
 
     tunable: ClassVar[tuple[str, ...]] = ("background_components", "foreground_components")
-    training_streams = (MIXTURE, *STEMS)
     alike = True
 
-    def names(self, material: Material) -> list[str]:
+    @property
+    def training_streams(self) -> tuple[str, ...]:
+        return (MIXTURE, *STEMS)
+
+    def names(self, offer: DataOffer) -> list[str]:
         return list(STEMS)
 
     def to_separate(self, labels: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ def maps(split: FittedSplit) -> Iterator[Section]:
     )
     yield Section("t-SNE by class", guide, figures.scatters(panels, split.classes))
 
-    scheme, names = split.pipeline.scheme_, list(split.known.views)
+    scheme, names = split.pipeline.projection.scheme, list(split.known.views)
     if split.group:
         rows = sample(len(split.train), _POINTS)
         groups, numbers = np.unique(split.train.groups[split.group][rows], return_inverse=True)
@@ -68,7 +68,7 @@ def maps(split: FittedSplit) -> Iterator[Section]:
 
 def confused_classes(split: FittedSplit) -> Iterator[Section]:
     known, new, labels = split.known, split.new, split.test.labels.numpy()
-    matrix = confusion(labels, split.pipeline.probabilities(new).argmax(1), len(split.classes))
+    matrix = confusion(labels, split.pipeline.score(split.test, split.adapt)[0].argmax(1), len(split.classes))
     if not (commonest := mistakes(matrix)):
         return
     true, wrong = commonest[0]
@@ -102,7 +102,7 @@ def classifiers(split: FittedSplit) -> Iterator[Section]:
         found = [classifier.clone().fit(known.original, known.labels).predict_proba(new.original)]
         for fusion in options.values():
             fused = fusion.clone().fit(classifier, known.views, known.original, known.labels, fitted)
-            found.append(fused.predict_proba(new.views, new.original))
+            found.append(fused.probabilities(new.views, new.original).numpy())
         table.append([name, *(percent(float(np.mean(chances.argmax(1) == labels))) for chances in found)])
     header = ["Test accuracy (%)", "Original features", *map(str.capitalize, options)]
     guide = "Untuned classifiers on this run's embeddings. To choose among them, sweep and read the validation scores."

@@ -26,15 +26,15 @@ class FittedSplit:
         self.classes = corpus.classes()
         self.train_rows = np.array([row for row in split.train if not corpus.clips[row].derived])
         self.train, self.test = (
-            data.only(pipeline.scheme_.streams).take(rows) for rows in (self.train_rows, split.test)
+            data.only(pipeline.projection.scheme.streams).take(rows) for rows in (self.train_rows, split.test)
         )
-        self.known, self.new = pipeline.project(self.train, adapt), pipeline.project(self.test, adapt)
-        self.group: str | None = pipeline.scheme_.get_params().get("group")
+        self.known, self.new = (pipeline.projection.project(clips, adapt) for clips in (self.train, self.test))
+        self.group: str | None = pipeline.projection.scheme.group_name
 
     def views(self, data: EmbeddingSet, rows: np.ndarray) -> list[np.ndarray]:
         """Some clips' views before the model."""
-        scaled = self.pipeline.scale(data, self.adapt).take(rows)
-        return [view.numpy() for view in self.pipeline.scheme_.transform(scaled)]
+        scaled = self.pipeline.projection.scale(data, self.adapt).take(rows)
+        return [view.numpy() for view in self.pipeline.projection.scheme.transform(scaled)]
 
 
 def sample(count: int, limit: int) -> np.ndarray:

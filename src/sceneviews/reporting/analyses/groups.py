@@ -14,7 +14,7 @@ from sceneviews.models.base import MultiViewModel
 from sceneviews.models.dmcca import DeepMCCA
 from sceneviews.models.mcca import KMCCA, MCCA
 from sceneviews.models.mvldan import MvLDAN
-from sceneviews.pipeline.chain import Pipeline
+from sceneviews.pipeline.projection import fit_projection
 from sceneviews.pipeline.scaling import Scaling
 from sceneviews.reporting import figures
 from sceneviews.reporting.analyses.fitted_split import FittedSplit, sample
@@ -27,7 +27,7 @@ _BASIS_CLIPS = 2_000
 
 def rows(split: FittedSplit) -> Iterator[Section]:
     if split.group:
-        counts = split.pipeline.scheme_.summary()["rows_before_and_after_mixup"]
+        counts = split.pipeline.projection.scheme.summary()["rows_before_and_after_mixup"]
         table = [
             [split.group.capitalize(), "Before mixup", "After mixup"],
             *([name, *pair] for name, pair in counts.items()),
@@ -138,10 +138,9 @@ def systems(split: FittedSplit) -> Iterator[Section]:
         "MvLDAN": MvLDAN(),
     }
     for name, model in models.items():
-        pipeline = Pipeline()
-        fitted = pipeline.fit(Scaling("none", False), GroupViews(split.group), model, train)
+        projection, fitted = fit_projection(Scaling("none", False), GroupViews(split.group), model, train)
         accuracies[name] = (
-            KNN().fit(fitted.embedding, fitted.labels).score(pipeline.project(test).embedding, split.test.labels)
+            KNN().fit(fitted.embedding, fitted.labels).score(projection.project(test).embedding, split.test.labels)
         )
     figure = figures.bars(list(accuracies), {"": list(accuracies.values())}, "Test accuracy (%)", "System")
     yield Section(

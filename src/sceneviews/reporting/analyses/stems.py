@@ -8,6 +8,7 @@ import torch
 from sceneviews.audio import reading
 from sceneviews.core.records import STEMS
 from sceneviews.evaluation.similarity import mutual_information
+from sceneviews.pipeline.projection import scale_sites
 from sceneviews.reporting import figures
 from sceneviews.reporting.analyses.fitted_split import FittedSplit, sample
 from sceneviews.reporting.page import Section
@@ -22,7 +23,7 @@ _MAX_COMPONENTS = 64
 def separation(split: FittedSplit, audio: bool) -> Iterator[Section]:
     """Spectrograms of one training clip and its stems. Only with `audio` does the page hold their sound."""
     clip, extractor = split.corpus.clips[split.train_rows[0]], split.extractor
-    if clip.path is None or STEMS[0] not in split.pipeline.scheme_.training_streams:
+    if clip.path is None or STEMS[0] not in split.pipeline.projection.scheme.training_streams:
         return
     rate = reading.probe(clip.path)
     ((_, mixture),) = openings(clip.path, [clip.stretch], _EXAMPLE_SECONDS, extractor.channel)
@@ -46,7 +47,7 @@ def separation(split: FittedSplit, audio: bool) -> Iterator[Section]:
 
 
 def singular_values(split: FittedSplit) -> Iterator[Section]:
-    if not isinstance(scheme := split.pipeline.scheme_, NuisanceViews):
+    if not isinstance(scheme := split.pipeline.projection.scheme, NuisanceViews):
         return
     series = {
         f"{stem.capitalize()} basis": values[:_MAX_COMPONENTS].numpy()
@@ -61,12 +62,12 @@ def singular_values(split: FittedSplit) -> Iterator[Section]:
 
 
 def information(split: FittedSplit) -> Iterator[Section]:
-    if not isinstance(scheme := split.pipeline.scheme_, NuisanceViews):
+    if not isinstance(scheme := split.pipeline.projection.scheme, NuisanceViews):
         return
     rows = sample(len(split.train), _CLIPS)
     centred = split.known.original[rows] - scheme.mean_
     whole = NuisanceViews(_MAX_COMPONENTS, _MAX_COMPONENTS, scheme.basis)
-    whole.fit(split.pipeline.scaling_.transform(split.data.take(split.train_rows), split.adapt))
+    whole.fit(scale_sites(split.pipeline.projection.scaling, split.data.take(split.train_rows), split.adapt))
     removal = {}
     for view, stem in zip(STEMS, reversed(STEMS), strict=True):
         basis = whole.bases_[stem]

@@ -1,0 +1,4 @@
+defaults:
+  - layers
+
+class_names: true

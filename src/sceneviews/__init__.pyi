@@ -33,6 +33,7 @@ from .extraction.extractor import Extractor as Extractor
 from .inference.predictor import Prediction as Prediction
 from .inference.predictor import Predictor as Predictor
 from .inference.predictor import load as load
+from .inference.zero_shot import zero_shot as zero_shot
 from .models.base import MultiViewModel as MultiViewModel
 from .models.base import NoModel as NoModel
 from .models.batches import PairedViews as PairedViews

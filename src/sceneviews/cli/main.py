@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from sceneviews import __version__
-from sceneviews.cli import console, model_commands, run_commands, separate_command, study_command
+from sceneviews.cli import console, model_commands, run_commands, separate_command, study_command, zero_shot_command
 from sceneviews.cli.parsing import Commands
 from sceneviews.cli.settings_help import settings_help
 
@@ -33,7 +33,7 @@ def parser() -> argparse.ArgumentParser:
     commands = Commands(top)
     commands.add("train", None, "train, score and save a classifier, or sweep over settings")
     commands.add("extract", None, "turn clips into vectors and cache them, ahead of training")
-    for module in (model_commands, run_commands, separate_command, study_command):
+    for module in (zero_shot_command, model_commands, run_commands, separate_command, study_command):
         module.add_commands(commands)
     return top
 

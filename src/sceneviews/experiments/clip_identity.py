@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sceneviews.core.cache import Cache
-from sceneviews.core.hardware import cores, ordered_map
 from sceneviews.core.records import LOCATION, Clip
 from sceneviews.data.grouping import LOCATION_COLUMNS, RECORDING, plain_spelling
 
@@ -15,21 +13,10 @@ _KEY_LENGTH = 16
 """Hexadecimal digits. These 64 bits tell any two files of a data set apart."""
 
 
-def file_keys(clips: Sequence[Clip], cache_dir: Path) -> dict[Path, str]:
-    """The SHA-256 of each file. The cache remembers it for as long as the file is unchanged."""
-    paths = list(dict.fromkeys(clip.path for clip in clips if clip.path is not None))
-    return dict(zip(paths, ordered_map(Cache(cache_dir).content_key, paths, cores()), strict=True))
-
-
-def sound_keys(clips: Sequence[Clip], files: dict[Path, str]) -> list[str] | None:
-    """For each clip, a text that is equal for the same stretch of the same file under any name."""
-    keys = []
-    for clip in clips:
-        if clip.path is None:
-            return None
-        stretch = f"@{clip.stretch.start:.3f}-{clip.stretch.end:.3f}" if clip.stretch else ""
-        keys.append(files[clip.path][:_KEY_LENGTH] + stretch)
-    return keys
+def sound_key(clip: Clip, file_key: str) -> str:
+    """A text that is equal for the same stretch of the same file under any name. `file_key` is the file's hash."""
+    stretch = f"@{clip.stretch.start:.3f}-{clip.stretch.end:.3f}" if clip.stretch else ""
+    return file_key[:_KEY_LENGTH] + stretch
 
 
 def file_names(clips: Sequence[Clip]) -> list[str]:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from sceneviews.core.cache import default_folder
+from sceneviews.core.cache import Cache, default_folder
 from sceneviews.core.component import build
 from sceneviews.core.errors import SceneviewsError, listing, refuse
 from sceneviews.core.files import digest
+from sceneviews.core.hardware import cores, ordered_map
 from sceneviews.core.records import MIXTURE, Clip, Corpus, Stretch
 from sceneviews.core.tables import composed
 from sceneviews.data.base import Reader
@@ -20,7 +21,7 @@ from sceneviews.data.grouping import plain_spelling
 from sceneviews.evaluation.metrics import scores
 from sceneviews.evaluation.records import EvaluationMetrics, ScoredClips
 from sceneviews.experiments import run_folder
-from sceneviews.experiments.clip_identity import file_keys, places, sound_keys
+from sceneviews.experiments.clip_identity import places, sound_key
 from sceneviews.experiments.results import Results, pooled_scores, read_results
 from sceneviews.inference.predictor import Predictor
 from sceneviews.inference.saved_model import model_folder
@@ -88,7 +89,7 @@ def evaluate(model: Predictor, run: Path, dataset: dict[str, Any], skip_bad: boo
     true_classes = _true_classes(corpus, model.classes)
     predictions, skipped = _predict(model, corpus, skip_bad)
     usable = [row for row, prediction in enumerate(predictions) if prediction is not None]
-    files = file_keys([corpus.clips[row] for row in usable], default_folder())
+    files = _file_keys([corpus.clips[row] for row in usable])
     trained_on = model.saved.trained_on or _training_clips_of_run(run)
 
     judged = []
@@ -177,6 +178,12 @@ def _predict(model: Predictor, corpus: Corpus, skip_bad: bool) -> tuple[list[Pre
     return predictions, {clip.id: cause_by_name.get(clip.id, f"{clip.id}: it could not be read") for clip in failed}
 
 
+def _file_keys(clips: list[Clip]) -> dict[Path, str]:
+    """The SHA-256 of each file. The cache remembers it for as long as the file is unchanged."""
+    paths = list(dict.fromkeys(clip.path for clip in clips if clip.path is not None))
+    return dict(zip(paths, ordered_map(Cache(default_folder()).content_key, paths, cores()), strict=True))
+
+
 def _identity(corpus: Corpus, row: int, files: dict[Path, str]) -> tuple[str, Stretch | None]:
     """A clip as `TrainingClips` knows it."""
     clip = corpus.clips[row]
@@ -195,7 +202,7 @@ def _training_clips_of_run(run: Path) -> TrainingClips | None:
         tested = set(results.clips.id) if len(results.metrics.folds) == 1 else set()
         untrained = tested | set(results.metrics.skipped)
         rows = [row for row, clip in enumerate(corpus.clips) if clip.id not in untrained]
-        files = file_keys([corpus.clips[row] for row in rows], default_folder())
+        files = _file_keys([corpus.clips[row] for row in rows])
     except (SceneviewsError, OSError):
         return None
     return TrainingClips.of(_identity(corpus, row, files) for row in rows) if rows else None
@@ -226,7 +233,7 @@ def _scored_clips(
         baseline=None,
         groups={name: values for name, values in groups.items() if any(values)},
         seen={},
-        audio=sound_keys(clips, files),
+        audio=[sound_key(clip, files[clip.path]) for clip in clips if clip.path] or None,
         **places(clips),
     )
 

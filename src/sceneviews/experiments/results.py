@@ -13,7 +13,7 @@ from sceneviews.core.tables import write_csv
 from sceneviews.evaluation.metrics import mean_over_folds, pooled_verdicts, scores
 from sceneviews.evaluation.records import BASELINE, FoldResult, FoldTraining, RunMetrics, ScoredClips, SystemScores
 from sceneviews.experiments import run_folder
-from sceneviews.experiments.clip_identity import file_keys, places, sound_keys
+from sceneviews.experiments.clip_identity import places, sound_key
 from sceneviews.reporting.page import Page
 from sceneviews.reporting.run_page import run_page
 
@@ -181,6 +181,6 @@ def _scored_clips(plan: "Plan", data: EmbeddingSet, folds: "list[Fold]") -> Scor
         baseline=[label for fold in folds for label in fold.predicted[BASELINE].tolist()],
         groups={name: values[rows].tolist() for name, values in groups.items()},
         seen=seen,
-        audio=sound_keys(clips, file_keys(clips, plan.recipe.cache_dir)),
+        audio=None if plan.corpus.vectors else [sound_key(plan.corpus.clips[row], plan.keys[row]) for row in rows],
         **places(clips),
     )

@@ -10,7 +10,6 @@ from sceneviews.evaluation.records import BASELINE, FoldResult, RunMetrics, Scor
 from sceneviews.reporting import figures, score_sections
 from sceneviews.reporting.page import Page, Section, Table, Tile, one_line, percent, plain_table, table_of
 
-Record = dict[str, Any]
 _FEWEST_UNITS = 10
 """A bootstrap over fewer locations or recordings gives intervals that are much too narrow."""
 _FEWEST_UNITS_FOR_A_VERDICT = 6

@@ -66,3 +66,10 @@ def test_true_labels_never_form_the_pools():
     path = make_embeddings(location=lambda names, arrays: np.char.add(arrays["city"], arrays["split"]))
     outcome = train(path, "views=none", "model=none")
     assert outcome.metrics["pooled_accuracy"] is None and "verdict" not in outcome.out
+
+
+def test_clips_whose_separation_did_not_converge_are_counted(manifest):
+    settings = "views=stems", "model=none", "classifier=knn", "separation.max_iterations=2"
+    for outcome in (train(manifest, *settings), train(manifest, *settings)):  # The second reads the cache.
+        assert outcome.metrics["unconverged"] == 45
+        assert "separation of 45 clips stopped" in outcome.out and "of 45 clips stopped" in Page(outcome.folder).text

@@ -157,8 +157,12 @@ def _notes(plan: "Plan", records: list[FoldResult]) -> list[str]:
             f"Validation prefers the baseline, at {plain:.1%} against {own:.1%}. The system that you named is saved; "
             "name no views and no model to let the run choose."
         )
+    if plan.unconverged:
+        notes.append(
+            f"The separation of {plan.unconverged:,} clips stopped before it converged, so their stems are approximate."
+        )
     if plan.skipped:
-        notes.append(f"{len(plan.skipped)} recordings were skipped; metrics.json names them.")
+        notes.append(f"{len(plan.skipped):,} clips were skipped; metrics.json names them.")
     return list(dict.fromkeys(notes))
 
 

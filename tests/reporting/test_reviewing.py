@@ -71,3 +71,18 @@ def test_a_class_from_one_location_is_named_and_not_blamed():
 def test_a_long_whole_file_is_cut_short():
     path = write_audio("long.wav", scene(300, 0, 3))
     assert [(place, len(samples)) for place, samples in openings(path, [None], 2, None)] == [(0, 2 * RATE)]
+
+
+def test_a_default_run_is_reviewed_by_its_layers_which_ignore_gain():
+    """Each class has its own gain, but for one clip. The plain embedding would take that clip for the other class."""
+    rows = [["filename", "label"]]
+    for seed in range(30):
+        gain = 0.02 if seed % 2 or seed == 4 else 1
+        write_audio(f"{seed}.wav", gain * scene((300, 2100)[seed % 2], seed), subtype="FLOAT")
+        rows.append([f"{seed}.wav", "ab"[seed % 2]])
+    rows[1 + 7][1] = "a"
+    settings = "dataset=manifest", f"dataset.path={write_rows('clips.csv', rows)}", "features=logmel"
+    run = train(None, *settings).folder
+    outcome = cli("review", run)
+    assert "For 1 of 30 clips" in outcome.out and " 0 clips extracted" in outcome.err
+    assert read_rows(run / "review.csv")[0]["filename"] == "7.wav"

@@ -9,14 +9,18 @@ import numpy as np
 
 from sceneviews.audio import reading
 from sceneviews.core.errors import SceneviewsError, listing
-from sceneviews.core.records import Clip
+from sceneviews.core.records import LAYERS, Clip
 from sceneviews.core.tables import write_csv
 from sceneviews.evaluation.label_doubt import label_doubts
 from sceneviews.experiments import preparation
 from sceneviews.experiments.preparation import Plan
 from sceneviews.experiments.recipe import Config, Recipe
+from sceneviews.models.base import NoModel
+from sceneviews.pipeline.projection import fit_projection
 from sceneviews.reporting.page import Page, Section, Sound, Table, one_line, plain_table, table_of
 from sceneviews.reporting.sounds import openings, playable
+from sceneviews.views.base import SingleView
+from sceneviews.views.layers import LayerViews
 
 _FOLDS = 5
 _PLAYED_SECONDS = 30
@@ -120,8 +124,13 @@ def _sounds(clips: list[Clip], seconds: float, channel: int | None) -> list[Soun
 
 
 def check_data(config: Config) -> Plan:
-    """A run's data set as it is now, so that corrected labels count, with only its plain embeddings asked for."""
-    return preparation.check(Recipe.of(config).baseline(), training=False)
+    """A run's data set as it is now, so that corrected labels count.
+
+    Clips are judged by the embedder's layers if the run has put those in the cache, and else by the plain embedding.
+    """
+    plan = preparation.check(Recipe.of(config), training=False)
+    scheme = LayerViews(joined=True) if LAYERS in plan.recipe.schemes[0].streams else SingleView()
+    return replace(plan, recipe=replace(plan.recipe, schemes=[scheme]))
 
 
 def review(plan: Plan) -> Review:
@@ -129,9 +138,8 @@ def review(plan: Plan) -> Review:
     plan = preparation.extract(plan, training=False)
     classes, clips = plan.corpus.classes(), plan.corpus.clips
     rows = np.array([row for row, clip in enumerate(clips) if not clip.derived])
-    data = preparation.load(plan).only(plan.recipe.schemes[0].streams).take(rows)
-    stream = plan.recipe.schemes[0].streams[0]
-    vectors = plan.recipe.scaling.clone().fit(data, (stream,)).transform(data).streams[stream]
+    data = preparation.load(plan).take(rows)
+    vectors = fit_projection(plan.recipe.scaling, plan.recipe.schemes[0], NoModel(device="cpu"), data)[1].embedding
     folds = plan.recipe.splits.folds(plan.corpus, plan.contents, _FOLDS, rows)
     doubts = label_doubts(vectors, data.labels, folds)
 
@@ -160,5 +168,5 @@ def review(plan: Plan) -> Review:
             f"else: {listing(sorted({clip.label for clip in unjudged}))}. Is one of these a misspelling?"
         )
     if plan.skipped:
-        notes.append(f"{len(plan.skipped):,} recordings were skipped: {listing(plan.skipped)}.")
+        notes.append(f"{len(plan.skipped):,} clips were skipped: {listing(plan.skipped)}.")
     return Review(plan.corpus.name, ranking, plan.recipe.extractor.channel, notes)

@@ -10,6 +10,7 @@ from pages import Page
 from support import cli, make_embeddings, quick_settings, read_rows, refusal, train
 
 from sceneviews.core.tables import csv_text
+from sceneviews.reporting.analyses import embeddings
 from sceneviews.reporting.analyses.groups import transfer_scores
 
 
@@ -104,3 +105,26 @@ def test_the_separation_study(monkeypatch):
     monkeypatch.setattr("sceneviews.experiments.studies._SECONDS", 3)
     gains = study("separation")["median_gain_db"]
     assert gains["Medium"]["foreground"] > 0 and gains["Low"]["background"] > 0
+
+
+def test_the_analyses_of_a_plain_run_do_not_compare_its_features_with_themselves():
+    folder = train(make_embeddings(classes=70, each=3), "views=none", "model=none", "classifier=knn").folder
+    assert cli("report", folder).status == 0
+    page = Page(folder)
+    drawn = " ".join(text for figure in page.figures for text in figure.itertext())
+    assert "original features" in drawn and "ulti-view" not in drawn + page.text
+    assert "60 of the 70 classes" in page.text
+
+
+def test_the_default_recipes_layers_stand_beside_the_original_features(manifest):
+    folder = train(None, "dataset=manifest", f"dataset.path={manifest}", "features=logmel").folder
+    assert cli("report", folder).status == 0
+    assert Page(folder).tables["Classifiers"][0][1:] == ["Original features", "Multi-view features"]
+
+
+def test_the_map_of_recorders_shows_what_each_recorder_heard(manifest, monkeypatch):
+    folder, mapped = train(manifest, "views=recorders", "views.recorders=2", "model=mcca").folder, []
+    monkeypatch.setattr(embeddings, "_tsne", lambda rows: mapped.append(rows) or rows[:, :2])
+    assert cli("report", folder).status == 0
+    assert "t-SNE by view" in Page(folder).titles
+    assert [len(np.unique(rows, axis=0)) for rows in mapped[-2:]] == [3 * 36] * 2

@@ -30,7 +30,8 @@ _ANALYSES: tuple[Analysis, ...] = (
     groups.transfer,
     groups.distances,
     groups.systems,
-    embeddings.maps,
+    embeddings.class_maps,
+    embeddings.view_maps,
     embeddings.confused_classes,
     embeddings.classifiers,
 )

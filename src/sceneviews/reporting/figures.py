@@ -200,7 +200,7 @@ def scatters(panels: Mapping[str, tuple[np.ndarray, np.ndarray]], names: Sequenc
     styles = [(colours[number % len(colours)], _MARKERS[number % len(_MARKERS)]) for number in range(len(names))]
     rows, names = (len(panels) + 1) // 2, short_names(names)
     columns = min(len(names), 6, 90 // (6 + max(map(len, names))))
-    with canvas(3.7 * rows + 0.22 * (1 + len(names) // columns), 2, rows) as (figure, grid):
+    with canvas(3.7 * rows + 0.22 * (1 + len(names) // columns), min(len(panels), 2), rows) as (figure, grid):
         for axes, (title, (points, numbers)) in zip(grid, panels.items(), strict=False):
             for number, (colour, marker) in enumerate(styles):
                 across, up = points[numbers == number].T

@@ -11,11 +11,13 @@ from sceneviews.classifiers.svm import SVM
 from sceneviews.core.linalg import as_tensor, principal_directions
 from sceneviews.evaluation.metrics import confusion, mistakes
 from sceneviews.evaluation.similarity import cosine
+from sceneviews.pipeline.fusion import Fusion
 from sceneviews.reporting import figures
-from sceneviews.reporting.analyses.fitted_split import FittedSplit, sample
+from sceneviews.reporting.analyses.fitted_split import MULTI_VIEW, ORIGINAL, FittedSplit, sample
 from sceneviews.reporting.page import Section, percent
 
 _POINTS = 800
+_MOST_CLASSES_MAPPED = 60
 _MAX_VIEW_COLUMNS = 3
 
 
@@ -31,54 +33,60 @@ def _tsne(rows: np.ndarray) -> np.ndarray:
     return points
 
 
-def maps(split: FittedSplit) -> Iterator[Section]:
+def class_maps(split: FittedSplit) -> Iterator[Section]:
+    shown = sample(len(split.classes), _MOST_CLASSES_MAPPED)
     panels = {}
-    for side, projected in (("Training", split.known), ("Test", split.new)):
-        rows = sample(len(projected.labels), _POINTS)
-        for space, vectors in (("original", projected.original), ("multi-view", projected.embedding)):
-            panels[f"{side} clips, {space} features"] = _tsne(vectors[rows].numpy()), projected.labels[rows].numpy()
-    guide = (
-        "Nearby points are similar clips. "
-        "Classes should part on the right; trust the test clips, which the model never saw."
-    )
-    yield Section("t-SNE by class", guide, figures.scatters(panels, split.classes))
+    for side, (title, clips) in enumerate([("Training", split.train), ("Test", split.test)]):
+        labels = clips.labels.numpy()
+        candidates = np.flatnonzero(np.isin(labels, shown))
+        rows = candidates[sample(len(candidates), _POINTS)]
+        for space, sides in split.spaces().items():
+            if len(rows):
+                points = _tsne(sides[side][rows].numpy())
+                panels[f"{title} clips, {space.lower()}"] = points, shown.searchsorted(labels[rows])
+    guide = "Nearby points are similar clips. Trust the test clips, which the model never saw."
+    if split.has_views:
+        guide += " The classes should lie further apart on the right."
+    if len(shown) < len(split.classes):
+        guide += f" These are {len(shown)} of the {len(split.classes):,} classes, drawn at random."
+    yield Section("t-SNE by class", guide, figures.scatters(panels, [split.classes[number] for number in shown]))
 
-    scheme, names = split.pipeline.projection.scheme, list(split.known.views)
+
+def view_maps(split: FittedSplit) -> Iterator[Section]:
+    names = list(split.known.views)
     if split.group:
         rows = sample(len(split.train), _POINTS)
         groups, numbers = np.unique(split.train.groups[split.group][rows], return_inverse=True)
-        panels = {title: (points, numbers) for title, (points, _) in list(panels.items())[:2]}
-        guide = (
-            f"The same training clips by {split.group}. Well-mixed colours mean that the features do not depend on it."
-        )
+        panels = {space: (_tsne(known[rows].numpy()), numbers) for space, (known, _) in split.spaces().items()}
+        guide = f"Training clips by {split.group}. Well-mixed colours mean that the features do not depend on it."
         yield Section("t-SNE by view", guide, figures.scatters(panels, groups.tolist()))
-    elif len(names) > 1 and scheme.same_space:
+        return
+
+    # Views can share a map only where their features mean the same.
+    projects = split.pipeline.projection.model.projects
+    if len(names) > 1 and (split.scheme.same_space or projects):
         rows = sample(len(split.train), _POINTS // len(names))
+        before, after = split.paired_views(rows)
+        stages = {}
+        if split.scheme.same_space:
+            stages["Views before the model" if projects else "The views"] = before
+        if projects:
+            stages["Views after the model"] = after
         numbers = np.arange(len(names)).repeat(len(rows))
-        stages = {
-            "before": split.views(split.train, rows),
-            "after": [view[rows].numpy() for view in split.known.views.values()],
-        }
-        panels = {
-            f"Views {stage} the model": (_tsne(np.concatenate(views)), numbers) for stage, views in stages.items()
-        }
+        panels = {title: (_tsne(np.concatenate(views)), numbers) for title, views in stages.items()}
         guide = "Each training clip appears once for each view. Where the colours overlap, the views agree."
         yield Section("t-SNE by view", guide, figures.scatters(panels, names))
 
 
 def confused_classes(split: FittedSplit) -> Iterator[Section]:
-    known, new, labels = split.known, split.new, split.test.labels.numpy()
+    labels = split.test.labels.numpy()
     matrix = confusion(labels, split.pipeline.score(split.test, split.adapt)[0].argmax(1), len(split.classes))
     if not (commonest := mistakes(matrix)):
         return
     true, wrong = commonest[0]
-    spaces = {
-        "Original features": (known.original, new.original),
-        "Multi-view features": (known.embedding, new.embedding),
-    }
     series = {
-        name: cosine(test[labels == true].numpy(), train[known.labels == wrong].mean(0).numpy())
-        for name, (train, test) in spaces.items()
+        name: cosine(test[labels == true].numpy(), train[split.train.labels == wrong].mean(0).numpy())
+        for name, (train, test) in split.spaces().items()
     }
     first, second = split.classes[true], split.classes[wrong]
     guide = (
@@ -96,6 +104,8 @@ def classifiers(split: FittedSplit) -> Iterator[Section]:
         for title, fusion in split.pipeline.every_fusion().items()
         if fusion.method != "view" or len(known.views) <= _MAX_VIEW_COLUMNS
     }
+    if split.has_views and not options:
+        options = {MULTI_VIEW: Fusion()}
     table = []
     for name, classifier in choices.items():
         fitted: dict[tuple[str, ...], Classifier] = {}
@@ -104,6 +114,6 @@ def classifiers(split: FittedSplit) -> Iterator[Section]:
             fused = fusion.clone().fit(classifier, known.views, known.original, known.labels, fitted)
             found.append(fused.probabilities(new.views, new.original).numpy())
         table.append([name, *(percent(float(np.mean(chances.argmax(1) == labels))) for chances in found)])
-    header = ["Test accuracy (%)", "Original features", *map(str.capitalize, options)]
+    header = ["Test accuracy (%)", ORIGINAL, *map(str.capitalize, options)]
     guide = "Untuned classifiers on this run's embeddings. To choose among them, sweep and read the validation scores."
-    yield Section("Fusions and classifiers", guide, table=[header, *table])
+    yield Section("Fusions and classifiers" if len(options) > 1 else "Classifiers", guide, table=[header, *table])

@@ -17,7 +17,7 @@ from sceneviews.models.mvldan import MvLDAN
 from sceneviews.pipeline.projection import fit_projection
 from sceneviews.pipeline.scaling import Scaling
 from sceneviews.reporting import figures
-from sceneviews.reporting.analyses.fitted_split import FittedSplit, sample
+from sceneviews.reporting.analyses.fitted_split import ORIGINAL, FittedSplit, sample
 from sceneviews.reporting.page import Section
 from sceneviews.views.groups import GroupViews
 
@@ -27,7 +27,7 @@ _BASIS_CLIPS = 2_000
 
 def rows(split: FittedSplit) -> Iterator[Section]:
     if split.group:
-        counts = split.pipeline.projection.scheme.summary()["rows_before_and_after_mixup"]
+        counts = split.scheme.summary()["rows_before_and_after_mixup"]
         table = [
             [split.group.capitalize(), "Before mixup", "After mixup"],
             *([name, *pair] for name, pair in counts.items()),
@@ -59,8 +59,7 @@ def dependency(split: FittedSplit) -> Iterator[Section]:
 def distances(split: FittedSplit) -> Iterator[Section]:
     if split.group:
         pairs = _pairs(split, True)
-        spaces = {"Original features": split.known.original, "Multi-view features": split.known.embedding}
-        series = {name: 1 - cosine(*vectors.numpy()[pairs]) for name, vectors in spaces.items()}
+        series = {name: 1 - cosine(*known.numpy()[pairs]) for name, (known, _) in split.spaces().items()}
         guide = (
             f"Pairs of training clips of one class, each from another {split.group}. "
             "The model should move them to the left."
@@ -93,15 +92,11 @@ def transfer(split: FittedSplit) -> Iterator[Section]:
     if not (group := split.group):
         return
     train, test = split.train, split.test
-    spaces = {
-        "Original features": (split.known.original, split.new.original),
-        "Multi-view features": (split.known.embedding, split.new.embedding),
-    }
     found = {
         name: transfer_scores(known, train.labels, train.groups[group], new, test.labels, test.groups[group])
-        for name, (known, new) in spaces.items()
+        for name, (known, new) in split.spaces().items()
     }
-    original = found["Original features"]
+    original = found[ORIGINAL]
     if home := {name: pair[0] for name, pair in original.items() if not np.isnan(pair[0])}:
         figure = figures.bars(list(home), {"": list(home.values())}, "Accuracy (%)", group.capitalize())
         guide = (
@@ -130,7 +125,7 @@ def systems(split: FittedSplit) -> Iterator[Section]:
             f" The features were cut to {basis.shape[1]} principal components.",
         )
     train, test = replace(split.train, streams={MIXTURE: known}), EmbeddingSet({MIXTURE: new})
-    accuracies = {"Original features": KNN().fit(known, train.labels).score(new, split.test.labels)}
+    accuracies = {ORIGINAL: KNN().fit(known, train.labels).score(new, split.test.labels)}
     models: dict[str, MultiViewModel] = {
         "MCCA": MCCA(),
         "Kernel MCCA": KMCCA(),

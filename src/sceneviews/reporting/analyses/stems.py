@@ -8,7 +8,6 @@ import torch
 from sceneviews.audio import reading
 from sceneviews.core.records import STEMS
 from sceneviews.evaluation.similarity import mutual_information
-from sceneviews.pipeline.projection import scale_sites
 from sceneviews.reporting import figures
 from sceneviews.reporting.analyses.fitted_split import FittedSplit, sample
 from sceneviews.reporting.page import Section
@@ -23,7 +22,7 @@ _MAX_COMPONENTS = 64
 def separation(split: FittedSplit, audio: bool) -> Iterator[Section]:
     """Spectrograms of one training clip and its stems. Only with `audio` does the page hold their sound."""
     clip, extractor = split.corpus.clips[split.train_rows[0]], split.extractor
-    if clip.path is None or STEMS[0] not in split.pipeline.projection.scheme.training_streams:
+    if clip.path is None or STEMS[0] not in split.scheme.training_streams:
         return
     rate = reading.probe(clip.path)
     ((_, mixture),) = openings(clip.path, [clip.stretch], _EXAMPLE_SECONDS, extractor.channel)
@@ -47,7 +46,7 @@ def separation(split: FittedSplit, audio: bool) -> Iterator[Section]:
 
 
 def singular_values(split: FittedSplit) -> Iterator[Section]:
-    if not isinstance(scheme := split.pipeline.projection.scheme, NuisanceViews):
+    if not isinstance(scheme := split.scheme, NuisanceViews):
         return
     series = {
         f"{stem.capitalize()} basis": values[:_MAX_COMPONENTS].numpy()
@@ -62,12 +61,12 @@ def singular_values(split: FittedSplit) -> Iterator[Section]:
 
 
 def information(split: FittedSplit) -> Iterator[Section]:
-    if not isinstance(scheme := split.pipeline.projection.scheme, NuisanceViews):
+    if not isinstance(scheme := split.scheme, NuisanceViews):
         return
     rows = sample(len(split.train), _CLIPS)
     centred = split.known.original[rows] - scheme.mean_
     whole = NuisanceViews(_MAX_COMPONENTS, _MAX_COMPONENTS, scheme.basis)
-    whole.fit(scale_sites(split.pipeline.projection.scaling, split.data.take(split.train_rows), split.adapt))
+    whole.fit(split.scaled_training_clips())
     removal = {}
     for view, stem in zip(STEMS, reversed(STEMS), strict=True):
         basis = whole.bases_[stem]
@@ -81,14 +80,15 @@ def information(split: FittedSplit) -> Iterator[Section]:
     guide = "The fall shows how much of a clip's embedding each further direction takes away: 1 is nothing lost."
     yield Section("Mutual information against NAP components", guide, figure)
 
-    front, back = split.views(split.train, rows)[:2]
-    after = [view[rows].numpy() for view in list(split.known.views.values())[:2]]
+    before, after = split.paired_views(rows)
+    front, back = before[:2]
     pairs = {
         "Original, foreground view": (centred.numpy(), front),
         "Original, background view": (centred.numpy(), back),
         "The views, before the model": (front, back),
-        "The views, after the model": (after[0], after[1]),
     }
+    if split.pipeline.projection.model.projects:
+        pairs["The views, after the model"] = after[0], after[1]
     figure = figures.histograms(
         {name: mutual_information(*pair) for name, pair in pairs.items()}, "Mutual information of a clip's two vectors"
     )

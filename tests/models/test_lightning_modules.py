@@ -138,6 +138,19 @@ def test_no_other_fit_takes_up_a_checkpoint(resumable, monkeypatch):
     assert len(Epochs.begun) == len(fits) + 1
 
 
+def test_an_edit_to_the_base_class_of_a_users_loss_makes_a_new_fit(resumable, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("loss_base.py").write_text("import sceneviews\nclass Base(sceneviews.MvLDANLoss): pass\n")
+    Path("loss_child.py").write_text("import loss_base\nclass Child(loss_base.Base): pass\n")
+    model = MvLDAN(epochs=1, min_steps=0, loss={"_target_": "loss_child.Child"})
+    for _ in range(2):
+        model.fit(*unequal_views(), training=resumable)
+    assert Epochs.begun == [0]
+    Path("loss_base.py").write_text("import sceneviews\nclass Base(sceneviews.DeepMCCALoss): pass\n")
+    model.fit(*unequal_views(), training=resumable)
+    assert Epochs.begun == [0, 0]
+
+
 def test_a_damaged_checkpoint_only_costs_the_fit(resumable):
     (views, labels), model = unequal_views(), MvLDAN(epochs=1, min_steps=0)
     expected = model.fit(views, labels, training=resumable).transform(views)

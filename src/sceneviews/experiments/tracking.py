@@ -103,14 +103,8 @@ class Tracking:
             _callback_specs(config.get("callbacks") or {}),
             **self.cluster.get_params(),
         )
-        if self.fit_settings:
+        if self.training.trainer or self.training.callbacks:
             self._check_fit_settings()
-
-    @property
-    def fit_settings(self) -> dict[str, Any]:
-        """Those of these settings that can change a run's results."""
-        settings = {"trainer": dict(self.training.trainer), "callbacks": list(self.training.callbacks)}
-        return {name: value for name, value in settings.items() if value}
 
     def _check_fit_settings(self) -> None:
         """Make the callbacks and a Trainer once now, so that a mistake is not found only after extraction."""

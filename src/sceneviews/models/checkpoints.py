@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-import sys
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import torch
 from pytorch_lightning.callbacks import ModelCheckpoint
 
 import sceneviews
-from sceneviews.core.component import TARGET
+from sceneviews.core.sources import class_digests, source_digests
 from sceneviews.models.base import CHUNK_ROWS
 
 
@@ -50,33 +49,19 @@ class BestCheckpoint(ModelCheckpoint):
         )
 
 
-def fit_key(settings: Any, tensors: Iterable[torch.Tensor]) -> str:
-    """Names a fit by its settings, every value of its data, this release, and the source of the user's own classes.
+def fit_key(kind: type, settings: Any, tensors: Iterable[torch.Tensor]) -> str:
+    """Names a fit by its model, its settings, every value of its data, this release, and the user's own code.
 
     A setting that is an object cannot be compared, so it gives a key that no later fit has.
     """
-    described = json.dumps([sceneviews.__version__, settings], sort_keys=True, default=lambda _: uuid.uuid4().hex)
+    code = [sceneviews.__version__, kind.__qualname__, class_digests(kind), source_digests(settings)]
+    described = json.dumps([code, settings], sort_keys=True, default=lambda _: uuid.uuid4().hex)
     key = hashlib.sha256(described.encode())
-    for source in _outside_sources(settings):
-        key.update(source.read_bytes())
     for tensor in tensors:
         key.update(f"{tuple(tensor.shape)} {tensor.dtype}".encode())
         for chunk in tensor.flatten(0, -2).split(CHUNK_ROWS) if tensor.ndim > 1 else [tensor]:
             key.update(chunk.contiguous().cpu().numpy().data)
     return key.hexdigest()[:16]
-
-
-def _outside_sources(settings: Any) -> Iterator[Path]:
-    """The files that define the classes which the settings name by `_target_`. They are imported by now."""
-    if isinstance(settings, Mapping):
-        module = sys.modules.get(str(settings.get(TARGET)).rpartition(".")[0])
-        source = Path(getattr(module, "__file__", None) or "")
-        if source.is_file():
-            yield source
-        settings = list(settings.values())
-    if isinstance(settings, list | tuple):
-        for item in settings:
-            yield from _outside_sources(item)
 
 
 def read_checkpoint(path: Path) -> dict[str, Any] | None:

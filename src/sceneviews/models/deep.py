@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import nn
 from torch.nn import functional
 
-from sceneviews.core.component import TARGET, class_of
+from sceneviews.core.component import class_of
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.hardware import Precision, float32_precision, layer_precision
 from sceneviews.core.linalg import step_scale
@@ -128,7 +128,7 @@ class DeepModel(MultiViewModel):
         width, device = self.output_width(train.classes), train.views[0].device
         data = self._batches(train, validation, width)
         options = fitting.FitOptions(
-            {TARGET: f"{type(self).__module__}.{type(self).__name__}", **self.get_params()},
+            self,
             self.epochs,
             self.patience,
             self.stop_after,

@@ -4,7 +4,7 @@ import logging
 import math
 import signal
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.quiet import quiet_lightning
-from sceneviews.models.base import Training
+from sceneviews.models.base import MultiViewModel, Training
 from sceneviews.models.batches import PairedViews
 from sceneviews.models.checkpoints import BestCheckpoint, TimedCheckpoint, fit_key, read_checkpoint
 from sceneviews.models.encoders import ViewEncoder
@@ -35,8 +35,8 @@ _PROGRESS = "progress"
 class FitOptions:
     """What a model asks of its fit."""
 
-    model: Mapping[str, Any]
-    """The model's class and settings. They name the fit's checkpoint."""
+    model: MultiViewModel
+    """Its class and settings name the fit's checkpoint."""
     epochs: int
     patience: int | None
     stop_after: int | None
@@ -149,11 +149,12 @@ def _checkpoint_path(data: PairedViews, options: FitOptions, training: Training)
     if training.checkpoints is None or arguments.get("fast_dev_run") or arguments.get("enable_checkpointing") is False:
         return None
     folder = training.checkpoints.resolve()  # Lightning forgets the best epoch of a checkpoint that has moved.
-    settings = [options.model, options.precision, dict(arguments), list(training.callbacks), str(folder)]
+    model = options.model
+    settings = [model.get_params(), options.precision, dict(arguments), list(training.callbacks), str(folder)]
     tensors = [data.views, data.labels]
     if data.validation is not None:
         tensors += [data.validation.views, data.validation.labels]
-    return folder / f"{fit_key(settings, tensors)}.ckpt"
+    return folder / f"{fit_key(type(model), settings, tensors)}.ckpt"
 
 
 def _check_loss(module: MultiViewModule) -> None:

@@ -24,6 +24,7 @@ from sceneviews.core.hardware import (
     resolve_device,
     resolve_precision,
 )
+from sceneviews.core.sources import class_digests
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -210,6 +211,8 @@ class Embedder(Component):
         }
         if "precision" in settings:
             settings["precision"] = str(self._dtype(settings["precision"]))
+        if sources := class_digests(type(self)):
+            settings["source files"] = sources
         return {"kind": type(self).__name__, "weights": self.fingerprint, **settings}
 
     def _dtype(self, precision: Precision) -> torch.dtype:

@@ -36,6 +36,7 @@ from .inference.predictor import load as load
 from .inference.zero_shot import zero_shot as zero_shot
 from .models.base import MultiViewModel as MultiViewModel
 from .models.base import NoModel as NoModel
+from .models.base import Training as Training
 from .models.batches import PairedViews as PairedViews
 from .models.dmcca import DeepMCCA as DeepMCCA
 from .models.encoders import ViewEncoder as ViewEncoder

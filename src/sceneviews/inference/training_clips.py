@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Self
 
-import numpy as np
 import torch
 
 from sceneviews.core.records import Stretch
@@ -67,7 +66,7 @@ class TrainingClips:
 
 def vector_key(vector: torch.Tensor) -> str:
     """What stands for a file's hash where the clips are ready embeddings."""
-    return hashlib.sha256(np.ascontiguousarray(vector.numpy(), "<f4")).hexdigest()
+    return hashlib.sha256(vector.numpy().astype("<f4").tobytes()).hexdigest()
 
 
 def _shortened(key: str) -> int:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import RATE, cli, read_rows, refusal, scene, write_audio
 
+import sceneviews
 from sceneviews.inference.scores import Scores
 from sceneviews.inference.sources import sliding
 from sceneviews.inference.timeline import Timeline, Windows
@@ -115,6 +116,17 @@ def test_a_class_name_stays_text_in_every_format(name):
         assert not any(cell.strip().startswith(("=", "@")) for cell in as_a_spreadsheet_reads)
     timeline.plot("picture.svg")
     assert "<b>" not in Path("picture.svg").read_text("utf-8")
+
+
+def test_the_command_and_python_give_the_same_timeline(run, walk):
+    options = "--segment", 0.5, "--smooth", 2, "--merge", "--format", "audacity"
+    assert cli("predict", run, walk, *options, "--out", "walk.txt", "--plot", "walk.png").status == 0
+    expected = "0.000000\t3.000000\tbus\n3.000000\t6.000000\tcafe\n6.000000\t7.000000\tsilence\n"
+    assert Path("walk.txt").read_text() == expected == cli("predict", run, walk, *options).out
+    assert sceneviews.load(run).timeline(walk, segment=0.5).smoothed(2).merged().text("audacity") == expected
+    assert Path("walk.png").read_bytes().startswith(b"\x89PNG")
+    assert "park" in cli("predict", run, walk, "--segment", 0.5, "--merge").out
+    assert "park" not in cli("predict", run, "--smooth", walk, "--segment", 0.5, "--merge").out
 
 
 def test_a_hop_gives_overlapping_windows_with_an_embedding_each(run, walk):

@@ -1,5 +1,7 @@
 """What a run saves of a fitted pipeline."""
 
+import numpy as np
+
 from sceneviews.core.cache import Cache
 from sceneviews.core.records import MIXTURE, Split
 from sceneviews.experiments.preparation import Plan
@@ -17,7 +19,14 @@ def saved_model(plan: Plan, split: Split, pipeline: Pipeline) -> SavedModel:
         return SavedModel(classes, pipeline, None, {}, trained_on)
     extractor = plan.recipe.extractor
     weights = {name: embedder.fingerprint for name, embedder in extractor.embedders.items()}
-    return SavedModel(classes, pipeline, extractor, weights, _training_clips(plan, split))
+    return SavedModel(classes, pipeline, extractor, weights, _training_clips(plan, split), _silent_classes(plan, split))
+
+
+def _silent_classes(plan: Plan, split: Split) -> list[str]:
+    """Those of which half or more of the training clips are silent. A stray dead clip does not make a class so."""
+    labels, silent = plan.labels.numpy()[split.train], plan.silent[split.train]
+    classes = plan.corpus.classes()
+    return [classes[label] for label in np.unique(labels) if silent[labels == label].mean() >= 0.5]
 
 
 def _training_clips(plan: Plan, split: Split) -> TrainingClips:

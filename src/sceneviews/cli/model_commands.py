@@ -1,12 +1,13 @@
 """The commands that use a saved model: predict, adapt and export."""
 
 import argparse
+import math
 import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sceneviews.cli.outputs import check_new_folder
+from sceneviews.cli.outputs import check_free, check_new_folder
 from sceneviews.cli.parsing import Commands, add_device, add_overwrite
 
 if TYPE_CHECKING:
@@ -27,6 +28,19 @@ def add_commands(commands: Commands) -> None:
     adapt.add_argument("audio", nargs="+", metavar="AUDIO", help="files or folders")
     adapt.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the adapted model")
     adapt.add_argument("--segment", type=float, metavar="SECONDS", help="treat each stretch of this length as a clip")
+
+    export = commands.add(
+        "export", _export, "write a model as one ONNX file, which runs without PyTorch", "run --out scenes.onnx"
+    )
+    add_model_arguments(export)
+    export.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
+    export.add_argument(
+        "--sample-rate", type=int, metavar="HZ", help="of the audio that it will get; by default the training audio's"
+    )
+    export.add_argument(
+        "--unknown", metavar="SHARE", help="the share of familiar clips that its threshold lets through (95%%)"
+    )
+    add_overwrite(export)
 
 
 def _add_predict(commands: Commands) -> None:
@@ -146,3 +160,18 @@ def _adapt(options: argparse.Namespace) -> None:
     check_new_folder(options.out)
     load_model(options).adapt(options.audio, segment=options.segment).save(options.out)
     print(f"The adapted model is in {options.out}")
+
+
+def _export(options: argparse.Namespace) -> None:
+    from sceneviews.inference.export import TOLERANCE, export
+
+    model = load_model(options)
+    check_free([options.out], options.overwrite, model_files(options, model))
+    written = export(model, options.out, sample_rate=options.sample_rate, share=options.unknown)
+    inputs = "ready embeddings" if written.sample_rate is None else f"mono audio at {written.sample_rate:,} Hz"
+    print(f"The exported model is in {options.out}, and takes {inputs}.")
+    print(f"On trial inputs, onnxruntime gave the model's probabilities to within {written.difference:.1g}.")
+    if written.difference > TOLERANCE:
+        print(f"Rounding errors alone move this model's own probabilities by {written.rounding:.1g}.")
+    if math.isinf(written.threshold):
+        print("It has no threshold for unknown clips, because the model had too few clips for validation.")

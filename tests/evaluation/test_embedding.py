@@ -1,13 +1,13 @@
 from pathlib import Path
 
 import numpy as np
-from support import cli, edited, read_rows, refusal, scene, train, write_audio, write_rows
+from support import cli, edited, read_rows, refusal, scene, seeded_soundnet, train, write_audio, write_rows
 
 PLAIN = "views=none", "model=none"
 
 
 def embed(data, *settings):
-    outcome = cli("embed", data, "--out", "vectors.npz", "features=logmel", *settings)
+    outcome = cli("embed", data, "--out", "vectors.npz", *(settings or ["features=logmel"]))
     assert outcome.status == 0, outcome.err
     with np.load("vectors.npz") as archive:
         return dict(archive)
@@ -15,12 +15,14 @@ def embed(data, *settings):
 
 def test_training_on_the_file_gives_the_run_that_the_audio_gives(manifest):
     source = edited(manifest, lambda rows: [row | {"embeddings": "=café", "allow_pickle": "no"} for row in rows])
-    arrays = embed(source)
+    soundnet = "features=soundnet", f"features.weights={seeded_soundnet(Path('weights.npy'))}"
+    arrays = embed(source, *soundnet)
     for column in ("filename", "label", "split", "city", "device", "location", "allow_pickle"):
         assert arrays[column].tolist() == [row[column] for row in read_rows(source)]
     assert arrays["embeddings"].dtype == np.float32 and "foreground" not in arrays and not Path("outputs").exists()
     settings = "views=city", "model=mcca"
-    assert train(Path("vectors.npz").absolute(), *settings).predictions == train(source, *settings).predictions
+    from_audio = train(source, *soundnet, *settings)
+    assert train(Path("vectors.npz").absolute(), *settings).predictions == from_audio.predictions
 
 
 def test_stretches_of_one_file_stay_together_though_their_locations_differ():
@@ -38,7 +40,7 @@ def test_stretches_of_one_file_stay_together_though_their_locations_differ():
 def test_a_folder_of_one_class_and_its_stems():
     for seed in range(2):
         write_audio(f"recordings/bus/{seed}.wav", scene(300, seed))
-    arrays = embed("recordings", "dataset.layout=class", "views=fgbg")
+    arrays = embed("recordings", "features=logmel", "dataset.layout=class", "views=fgbg")
     assert arrays["filename"].tolist() == ["bus/0.wav", "bus/1.wav"] and "split" not in arrays
     assert arrays["foreground"].shape == arrays["embeddings"].shape and arrays["background"].any(1).all()
 

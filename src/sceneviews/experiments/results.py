@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sceneviews.core.component import Component
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import write_json
 from sceneviews.core.records import LOCATION, EmbeddingSet
@@ -16,6 +17,7 @@ from sceneviews.experiments import run_folder
 from sceneviews.experiments.clip_identity import places, sound_key
 from sceneviews.reporting.page import Page
 from sceneviews.reporting.run_page import run_page
+from sceneviews.views.base import SingleView
 
 if TYPE_CHECKING:
     from sceneviews.experiments.preparation import Plan
@@ -142,8 +144,12 @@ def _mean(values: list[float | None]) -> float | None:
 def _system_name(plan: "Plan") -> str:
     recipe = plan.recipe
     embedders = [] if plan.corpus.vectors else recipe.extractor.embedders.values()
-    parts = [*embedders, recipe.schemes[0], recipe.models[0], recipe.classifiers[0]]
-    return " + ".join(type(part).__name__ for part in parts if type(part).__name__ != "NoModel")
+    parts: list[Component] = [*embedders]
+    if not isinstance(recipe.schemes[0], SingleView):
+        parts.append(recipe.schemes[0])
+    if recipe.models[0].projects:
+        parts.append(recipe.models[0])
+    return " + ".join(type(part).__name__ for part in [*parts, recipe.classifiers[0]])
 
 
 def _notes(plan: "Plan", records: list[FoldResult]) -> list[str]:

@@ -11,7 +11,7 @@ from benchmarks.measure import command, reference
 
 PLAIN = ("views=none", "model=none", "overwrite=true")
 _SWAPPED_SHARE, _READ_SHARE = 0.05, 0.07
-_SEEDS = 3
+_SEEDS = 10
 
 
 def write_swapped(manifest: Path, seed: int) -> set[str]:
@@ -27,17 +27,27 @@ def write_swapped(manifest: Path, seed: int) -> set[str]:
     return {row["filename"] for row in swapped}
 
 
-def swapped_labels(*settings: str, seeds: int = _SEEDS) -> Iterator[str]:
-    """Review esc20 with the default embedder, or with what `settings` name. The first draw's run serves for all."""
-    for seed in range(seeds):
+def swapped_labels(name: str, *settings: str) -> Iterator[str]:
+    """Review esc20 with the default recipe and embedder, or with what `settings` name. The first draw's run serves for all."""
+    shares = []
+    for seed in range(_SEEDS):
         swapped = write_swapped(reference("data/esc20/manifest.csv"), seed)
         if seed == 0:
-            command("train", "dataset=manifest", "dataset.path=swapped.csv", *PLAIN, *settings, "output_dir=swapped")
+            command(
+                "train",
+                "dataset=manifest",
+                "dataset.path=swapped.csv",
+                *settings,
+                "output_dir=swapped",
+                "overwrite=true",
+            )
         result = command("review", "swapped", "--overwrite")
         with Path("swapped/review.csv").open(encoding="utf-8-sig", newline="") as file:
             ranking = [row["filename"] for row in csv.DictReader(file)]
         found = swapped & set(ranking[: round(_READ_SHARE * len(ranking))])
-        yield result.row(f"review esc20, draw {seed}", swapped_in_the_top_7_percent=f"{len(found)} of {len(swapped)}")
+        shares.append(len(found) / len(swapped))
+    found_share = f"{np.mean(shares):.1%} over {_SEEDS} draws, and at least {min(shares):.1%}"
+    yield result.row(f"review esc20 with {name}", swapped_labels_in_the_top_7_percent=found_share)
 
 
 def _write_vectors(path: str, rows: int, classes: int, seed: int) -> None:
@@ -62,4 +72,6 @@ def suite() -> Iterator[str]:
     yield from many_rows(10_000, 1_000)
     manifest = reference("data/esc20/manifest.csv")
     yield command("embed", manifest, "--out", "esc20.npz", "--overwrite").row("embed esc20's 800 clips with CLAP")
-    yield from swapped_labels()
+    yield from swapped_labels("CLAP")
+    weights = reference("reference/soundnet/sound8_conv1-5.npz")
+    yield from swapped_labels("SoundNet", "features=soundnet", f"features.weights={weights}")

@@ -176,3 +176,24 @@ def test_a_title_that_is_not_utf_8():
         container.mux([*stream.encode(frame), *stream.encode(None)])
     (path := Path("a.mka")).write_bytes(path.read_bytes().replace(b"cafX", b"caf\xe9"))
     assert np.array_equal(reading.read(path)[0], SOUND)
+
+
+@pytest.mark.parametrize("stated", [0, 4096, None])
+@pytest.mark.parametrize("subtype", ["IMA_ADPCM", "MS_ADPCM"])
+def test_a_compressed_wav_is_read_past_an_unfinished_header(subtype, stated):
+    content = bytearray(write_audio("a.wav", SOUND, subtype=subtype).read_bytes())
+    if stated is not None:
+        start = content.index(b"data") + 8
+        content[4:8], content[start - 4 : start] = (size.to_bytes(4, "little") for size in (start + stated - 8, stated))
+    Path("a.wav").write_bytes(content)
+    assert relative_error(reading.read(Path("a.wav"))[0][: len(SOUND)], SOUND) < 0.3
+
+
+@pytest.mark.parametrize("following", [b"", b"ANNO\0\0\0\4rain", b"LGWV\0\0\1\0" + bytes(range(256))])
+def test_an_aiff_is_whole_or_its_unfinished_header_is_named(following):
+    content = write_audio("a.aiff", SOUND).read_bytes()
+    Path("a.aiff").write_bytes(content[:4] + (len(content + following) - 8).to_bytes(4) + content[8:] + following)
+    assert len(reading.read(Path("a.aiff"))[0]) == len(SOUND)
+    Path("a.aiff").write_bytes(content + content[-RATE:])
+    with pytest.raises(AudioError, match="never finished"):
+        reading.read(Path("a.aiff"))

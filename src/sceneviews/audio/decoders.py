@@ -53,12 +53,8 @@ class Decoder(ABC):
 class _Libsndfile(Decoder):
     def __init__(self, sound: soundfile.SoundFile, frames: int) -> None:
         self.sound, self.length = sound, frames
-        self.rate, self.channels, self.frames, self.seekable = (
-            sound.samplerate,
-            sound.channels,
-            frames,
-            sound.seekable(),
-        )
+        self.rate, self.channels, self.frames = sound.samplerate, sound.channels, frames
+        self.seekable = sound.seekable()
         self.position = 0
 
     def seek(self, frame: int) -> None:
@@ -177,17 +173,18 @@ def open_decoder(path: Path) -> Iterator[Decoder]:
         signature = file.read(12)
         if not signature:
             raise AudioError("the file is empty")
-        frames = None
+        frames, is_unfinished = None, False
         if signature.startswith(_SOUNDFILE_SIGNATURES) and not signature.endswith(b"AVI "):
             file.seek(0)
             with soundfile.SoundFile(os.dup(file.fileno())) as sound:
                 if sound.frames != _UNSTATED_LENGTH:
                     frames = headers.frames_present(sound, file)
-                    if frames <= sound.frames:
+                    if frames is not None and frames <= sound.frames:
                         yield _Libsndfile(sound, frames)
                         return
+                    is_unfinished = True
         # libsndfile stops where a header says, so a header that was never finished is also left to FFmpeg.
-        with _open_container(file, ignore_length=frames is not None) as container:
+        with _open_container(file, ignore_length=is_unfinished) as container:
             yield _FFmpeg(container, path, frames)
 
 

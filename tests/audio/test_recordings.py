@@ -11,7 +11,7 @@ import soundfile
 import torch
 from support import RATE, relative_error, scene, write_audio
 
-from sceneviews.audio import decoders, finding, reading
+from sceneviews.audio import channels, decoders, finding, reading
 from sceneviews.core.errors import AudioError
 from sceneviews.core.records import Stretch
 
@@ -130,8 +130,8 @@ def test_the_reference_recordings(reference):
 
 
 def test_channels_out_of_phase_do_not_cancel_even_after_a_quiet_opening(monkeypatch):
-    assert np.array_equal(reading.mono(np.stack([SOUND, -SOUND]), None), SOUND)
-    assert relative_error(reading.mono(np.stack([SOUND, -SOUND]) + 0.05, None), SOUND) < 1e-5
+    assert np.array_equal(channels.mono(np.stack([SOUND, -SOUND]), None), SOUND)
+    assert relative_error(channels.mono(np.stack([SOUND, -SOUND]) + 0.05, None), SOUND) < 1e-5
     monkeypatch.setattr(reading, "_BLOCK_SAMPLES", 4096)
     hiss = np.random.default_rng(0).normal(0, 1e-3, (RATE, 2))
     path = write_audio("a.wav", np.concatenate([hiss, np.stack([SOUND, -SOUND], 1)]), subtype="FLOAT")

@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 from support import scene, write_audio, write_rows
 
 from sceneviews import Embeddings, Folders, Manifest, SceneviewsError
-from sceneviews.core.component import build
 from sceneviews.core.tables import read_lines, write_csv
+from sceneviews.data.kinds import kind_of
 from sceneviews.data.protocol import make_protocol
-from sceneviews.data.settings import dataset_settings
 from sceneviews.data.splits import Splits
 
 
@@ -229,7 +228,7 @@ def test_a_path_alone_says_how_to_read_it(path):
     Path("clips.csv").write_text("file,label\ndata/a/x.wav,a\ndata/b/y.wav,b\n")
     Path("vectors.csv").write_text("label,f0,f1\na,0,1\nb,1,0\n")
     np.savez("vectors.npz", embeddings=np.eye(2), label=["a", "b"])
-    corpus = build(dataset_settings(path)).read()
+    corpus = {"folders": Folders, "manifest": Manifest, "embeddings": Embeddings}[kind_of(Path(path))](path).read()
     assert corpus.classes() == ["a", "b"] and not corpus.problems and bool(corpus.vectors) == ("vectors" in path)
 
 

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from sceneviews.audio.channels import check_channel, mix, phase_signs
-from sceneviews.audio.channels import mono as mono
 from sceneviews.audio.decoders import Decoder, open_decoder
 from sceneviews.audio.waveforms import check_rate
 from sceneviews.core.errors import AudioError

@@ -144,14 +144,14 @@ def _embed(options: argparse.Namespace) -> None:
 def _compose_for(data: Path, settings: list[str]) -> dict[str, Any]:
     """The settings that `train` would have for DATA, whose kind is told from the path."""
     from sceneviews.cli.settings import compose
-    from sceneviews.data.settings import dataset_settings
+    from sceneviews.data.kinds import kind_of
 
     if _keys(settings) & {"dataset", "dataset.path"}:
         raise SceneviewsError("DATA names the data set, so leave out dataset= and dataset.path=")
-    found = dataset_settings(data.expanduser().absolute())
-    choice = found["_target_"].rpartition(".")[2].lower()  # Each reader's file in conf/dataset bears its name.
-    config = compose([f"dataset={choice}", *settings])
-    config["dataset"] |= {key: value for key, value in found.items() if config["dataset"].get(key) is None}
+    data = data.expanduser().absolute()
+    config = compose([f"dataset={kind_of(data)}", *settings])
+    key = "root" if data.is_dir() else "path"
+    config["dataset"][key] = config["dataset"][key] or str(data)
     return config
 
 

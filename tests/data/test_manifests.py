@@ -34,7 +34,8 @@ FORMS = {
 def test_a_manifest_saved_another_way_gives_the_same_predictions(manifest, form):
     Path("audio").symlink_to(manifest.parent / "audio")
     Path("saved.csv").write_bytes(FORMS[form](manifest.read_text()).encode())
-    clean, saved = (train(path, "model=none", "classifier=knn").predictions for path in (manifest, "saved.csv"))
+    cheap = ("views=none", "model=none", "classifier=knn")
+    clean, saved = (train(path, *cheap).predictions for path in (manifest, "saved.csv"))
     assert [row | {"filename": ""} for row in saved] == [row | {"filename": ""} for row in clean]
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import scene, write_audio, write_rows
+from support import cli, scene, train, write_audio, write_rows
 
 from sceneviews import Folders, Manifest, SceneviewsError
 from sceneviews.data.numbers import seconds
@@ -197,3 +197,50 @@ def test_a_thousands_separator_is_not_taken_for_a_decimal_one(first, second, is_
         assert summary(corpus)[1][2] == (1.2, 1.205)
     else:
         assert "line 3" in corpus.problems[0] and "thousands" in corpus.problems[0]
+
+
+PLAIN = ("features=logmel", "views=none", "model=none")
+
+
+def test_stretches_train_a_model_whose_timelines_train_again():
+    for number in range(5):
+        parts = [scene(300 if label == "hum" else 2000, 4 * number + n) for n, (_, _, label) in enumerate(ROWS)]
+        write_audio(f"field/night{number}.flac", np.concatenate(parts))
+    rows = [[f"night{number}", *row] for number in range(5) for row in ROWS]
+    first = train(write_rows("field/clips.csv", [["file", "start", "end", "label"], *rows]), *PLAIN)
+    assert first.metrics["accuracy"] == 1
+
+    def outcome(run):
+        return [
+            (Path(row["filename"].replace(".flac", "")).name, row["label"], row["true_label"])
+            for row in run.predictions
+        ]
+
+    for kind in ("csv", "audacity", "raven"):
+        out = "timeline.csv" if kind == "csv" else "field"
+        written = cli("predict", first.folder, "field", "--segment", 0.5, "--merge", "--format", kind, "--out", out)
+        assert written.status == 0, written.err
+        again = train(out, *PLAIN) if kind == "csv" else train(None, "dataset=folders", "dataset.root=field", *PLAIN)
+        assert outcome(again) == outcome(first)
+        for path in Path("field").glob("*.txt"):
+            path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("name", "classes", "folds"),
+    [
+        ("segments/clips.csv", "hum (20), whistle (20)", 1),
+        ("segments", "hum (20), whistle (20)", 1),
+        ("excel/windows_1252.csv", "café (12), mañana (12)", 1),
+        ("excel/unicode_text.txt", "café (12), mañana (12)", 1),
+        ("excel/workbook.xlsx", "café (12), mañana (12)", 1),
+        ("urbansound8k/metadata/UrbanSound8K.csv", "engine_idling (12), siren (12)", 3),
+        ("esc50/meta/esc50.csv", "engine (12), siren (12)", 3),
+        ("class_named_train", "bus (12), train (12)", 1),
+    ],
+)
+def test_the_reference_inputs(reference, name, classes, folds):
+    path = reference / "inputs" / name
+    run = train(None, "dataset=folders", f"dataset.root={path}", *PLAIN) if path.is_dir() else train(path, *PLAIN)
+    assert f"2 classes: {classes}." in run.err
+    assert run.metrics["accuracy"] == 1 and len(run.metrics["folds"]) == folds

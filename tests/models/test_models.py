@@ -251,7 +251,7 @@ def test_a_step_stays_small_with_many_classes_or_views(kind, views, classes):
     data, labels = planted_views(views, 3 * classes, 32, classes, noise=0.2)
     model = kind(hidden=(64,), min_steps=10, epochs=1).fit(data, labels, training=Training(callbacks=[Watch()]))
     ((step_views, rows, width),) = shapes
-    assert step_views <= 12 and rows <= 128 and width <= 64
+    assert step_views <= 12 and rows <= 192 and width <= 96
     rows = np.hstack(model.transform(data))
     assert sceneviews.KNN(1).fit(rows[:classes], labels[:classes]).score(rows[classes:], labels[classes:]) > 0.9
 

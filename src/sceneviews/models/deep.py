@@ -100,7 +100,7 @@ class DeepModel(MultiViewModel):
 
     def _step_sizes(self, batch_size: int, width: int) -> tuple[int | None, int | None]:
         """The most classes and views that one step takes."""
-        classes = self.classes_per_step or max(sizes.CLASSES_PER_STEP, batch_size // 2)
+        classes = self.classes_per_step or max(sizes.MAX_WIDTH, batch_size // 2)
         return classes, self.views_per_step or sizes.VIEWS_PER_STEP
 
     def problems(self, classes: int) -> list[str]:

@@ -20,7 +20,7 @@ class DeepMCCA(DeepModel):
     It trains a `DeepMCCAModule` under `DeepMCCALoss`. Labels only balance the batches and allow `repair`.
 
     Args:
-        n_components: By default one fewer than the classes and at most 64, or two without labels.
+        n_components: By default one fewer than the classes and at most 96, or two without labels.
         shrinkage, objective: Of `DeepMCCALoss`.
 
     `DeepModel` lists the other settings.

@@ -192,7 +192,7 @@ class MultiViewModule(lightning.LightningModule):
 class MvLDANModule(MultiViewModule):
     """The multi-view linear discriminant analysis network: a `MultiViewModule` under `MvLDANLoss`.
 
-    `width` is by default five more than the classes, and at most 64. `cross_weight`, `ridge` and `margin` go to the
+    `width` is by default five more than the classes, and at most 96. `cross_weight`, `ridge` and `margin` go to the
     loss, and other settings to `MultiViewModule`.
 
     Example:
@@ -218,7 +218,7 @@ class MvLDANModule(MultiViewModule):
 class DeepMCCAModule(MultiViewModule):
     """Deep multiset canonical correlation analysis: a `MultiViewModule` under `DeepMCCALoss`.
 
-    `width` is by default one fewer than the classes and at most 64, or two without labels. `shrinkage` and
+    `width` is by default one fewer than the classes and at most 96, or two without labels. `shrinkage` and
     `objective` go to the loss, and other settings to `MultiViewModule`.
 
     Example:

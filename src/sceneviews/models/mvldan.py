@@ -24,8 +24,8 @@ class MvLDAN(DeepModel):
     once on all rows, and its leading directions are kept at unit norm. Any number of views works; one is deep LDA.
 
     Args:
-        n_components: By default one fewer than the classes, and at most 64.
-        width: Of the networks' outputs. By default five more than the classes, and at most 64.
+        n_components: By default one fewer than the classes, and at most 96.
+        width: Of the networks' outputs. By default five more than the classes, and at most 96.
         cross_weight, ridge, margin: λ, β and ε of Eq. 14 and 17; see `MvLDANLoss`.
 
     `DeepModel` lists the other settings.

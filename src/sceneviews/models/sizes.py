@@ -2,9 +2,8 @@
 
 from sceneviews.core.errors import SceneviewsError
 
-MAX_WIDTH = 64
-"""Of a network's output, unless the user sets it. The losses' cost grows with its cube."""
-CLASSES_PER_STEP = 64
+MAX_WIDTH = 96
+"""Of a network's output, unless the user sets it. The losses' cost grows with its cube, and less loses accuracy."""
 VIEWS_PER_STEP = 12
 MVLDAN_COLUMNS = 192
 """MvLDAN's eigenproblem has one column for each output of each view in a step."""

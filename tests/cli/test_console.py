@@ -67,6 +67,19 @@ def test_a_signal_at_any_stage_ends_the_command_plainly(owner, stage, flags, num
     assert not list(Path("run").rglob("metrics.json")) and not list(Path("run").rglob("model.json"))
 
 
+def test_sigterm_to_the_first_of_two_ranks_ends_both():
+    Path("stopper.py").write_text(
+        "import signal, pytorch_lightning\n"
+        "class Stop(pytorch_lightning.Callback):\n"
+        "    def on_train_batch_end(self, trainer, *rest):\n"
+        "        if trainer.is_global_zero:\n"
+        "            signal.raise_signal(signal.SIGTERM)\n"
+    )
+    typed = ["model=mvldan", "device=cpu", "trainer.devices=2", "callbacks.stop._target_=stopper.Stop"]
+    outcome = new_process("train", *quick_settings(make_embeddings(), *typed))
+    assert outcome.status == 143 and outcome.err.count("stopped by SIGTERM") == 1 and "Traceback" not in outcome.err
+
+
 def test_a_library_cannot_turn_a_signal_into_success(monkeypatch):
     def swallow(*arguments):
         try:

@@ -72,7 +72,10 @@ def _launch(settings: Settings, task: Callable[[Config], float | None]) -> None:
 
 def _enter(settings: Settings, task: Callable[[Config], float | None], config: DictConfig) -> float | None:
     """Errors are reported here, before Hydra adds lines of its own. Paths are relative to where the user is."""
-    with console.speaking(), console.plain_errors(), settings.explained(), chdir(HydraConfig.get().runtime.cwd):
+    from sceneviews.core import ranks
+
+    where = HydraConfig.get().runtime.cwd
+    with console.speaking(), console.plain_errors(), settings.explained(), chdir(where), ranks.ending_together():
         return task(settings.plain(config))
 
 

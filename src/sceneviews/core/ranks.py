@@ -1,7 +1,8 @@
 """Several processes, started and joined through Lightning. Every rank runs the whole job, and rank 0 writes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
@@ -14,6 +15,8 @@ from sceneviews.core.hardware import resolve_device
 from sceneviews.core.quiet import quiet_lightning
 
 Value = TypeVar("Value")
+_launchers: list[Any] = []
+"""Lightning's launchers, which hold the ranks that this process has started."""
 
 
 class Cluster(Component):
@@ -36,9 +39,24 @@ class Cluster(Component):
             )
         with quiet_lightning():
             environment = cluster_environment(self.devices, self.num_nodes)
-            Fabric(
+            fabric = Fabric(
                 accelerator=kind, devices=self.devices, num_nodes=self.num_nodes, strategy="ddp", plugins=[environment]
-            ).launch()
+            )
+            fabric.launch()
+            _launchers.append(fabric.strategy.launcher)
+
+
+@contextmanager
+def ending_together() -> Iterator[None]:
+    """If this process fails or is stopped, end the ranks that it has started, which would wait for it."""
+    try:
+        yield
+    except BaseException:
+        for launcher in _launchers:
+            # Each is taken off the list first, or Lightning would see it die and kill this process without a word.
+            while launcher.procs:
+                launcher.procs.pop().kill()
+        raise
 
 
 def cluster_environment(devices: int, num_nodes: int) -> Any:

@@ -4,6 +4,7 @@ import logging
 import math
 import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -79,6 +80,17 @@ class _Progress(lightning.Callback):
         self.logger.save()
 
 
+class _KeepSigterm(lightning.Callback):
+    """Puts the program's own SIGTERM handler back. Lightning's waits for the other ranks, and so may never return."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: lightning.Trainer, pl_module: Any) -> None:
+        if trainer.world_size > 1 and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.handler)
+
+
 def fit(module: MultiViewModule, data: PairedViews, options: FitOptions, training: Training) -> int | None:
     """Train the module, from this fit's checkpoint if there is one, and leave its best weights in it.
 
@@ -89,7 +101,7 @@ def fit(module: MultiViewModule, data: PairedViews, options: FitOptions, trainin
         callbacks = [item for item in make_callbacks(training) if validates or not _watches_validation(item)]
         logger = training.make_logger() if training.make_logger else None
         progress = _Progress(options, logger)
-        callbacks.append(progress)
+        callbacks += [progress, _KeepSigterm()]
 
         last = _checkpoint_path(data, options, training)
         best = Path(scratch, "best.ckpt") if last is None else last.with_stem(f"{last.stem}-best")

@@ -244,3 +244,9 @@ def test_the_reference_inputs(reference, name, classes, folds):
     run = train(None, "dataset=folders", f"dataset.root={path}", *PLAIN) if path.is_dir() else train(path, *PLAIN)
     assert f"2 classes: {classes}." in run.err
     assert run.metrics["accuracy"] == 1 and len(run.metrics["folds"]) == folds
+
+
+@pytest.mark.parametrize("line", ['0\t1\t"rain, heavy"', '"0"\t"1"\t"rain, heavy"'])
+def test_labels_that_a_spreadsheet_quoted(line):
+    Path("field/night0.txt").write_text(line)
+    assert summary(Folders("field").read()) == [("night0.flac@0-1", "rain, heavy", (0, 1))]

@@ -14,9 +14,11 @@ from sceneviews.data.rows import corpus_of
 from sceneviews.data.stretches import checked_against_files
 
 SUFFIXES = (".txt",)
-_AUDACITY_LINE = re.compile(rb"( *-?[\d.,:]+(e[+-]?\d+)? *(\t|$)){2}[^\t]*\t*", re.I)
+_AUDACITY_LINE = re.compile(rb'( *"?-?[\d.,:]+(e[+-]?\d+)?"? *(\t|$)){2}[^\t]*\t*', re.I)
 _OTHER_HEADER = re.compile(rb"(?! *(start|begin|onset|from))[^\t\d]*\t[^\t]*[a-z]", re.I)
 """The rows of a manifest look like Audacity's if its files are named by numbers."""
+_QUOTED = re.compile(r'^"([^"]*)"$')
+"""Audacity quotes nothing, but a spreadsheet in which its labels were corrected does."""
 _HEAD_BYTES = 4096
 _RAVEN_HEADER = re.compile(rb"(?=.*selection)(?=.*begin[ _]time)", re.I)
 _RAVEN_COLUMN = re.compile(r"selection|view|channel|begin_.*|end_.*|.*_\(.*\)")
@@ -76,7 +78,7 @@ def _audacity_table(path: Path) -> Table:
     rows = []
     for number, line in enumerate(read_lines(path), 1):
         if line.strip() and not line.startswith("\\"):  # Such a line holds the frequencies of the label above it.
-            cells = [cell.strip() for cell in line.split("\t", 2)]
+            cells = [_QUOTED.sub(r"\1", cell.strip()) for cell in line.split("\t", 2)]
             rows.append((number, cells + [""] * (3 - len(cells))))
     # A title or a header has no time in it, and a label with a slip in one time still has the other.
     labels = dropwhile(lambda row: seconds(row[1][0]) is None and seconds(row[1][1]) is None, rows)

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from sceneviews import SVM
 from sceneviews.classifiers import pairs
-from sceneviews.core.component import dump, restore
+from sceneviews.core.storing import dump, restore
 
 
 def clusters(sizes, width):

@@ -9,7 +9,8 @@ import pytest
 import torch
 
 from sceneviews import MCCA, SVM, Classifier, MultiViewModel, SceneviewsError
-from sceneviews.core.component import Component, build, build_module, candidates, dump, restore
+from sceneviews.core.component import Component, build, candidates, class_of
+from sceneviews.core.storing import dump, restore
 
 OUTSIDE = """
 import torch
@@ -66,16 +67,9 @@ def test_a_bad_target_is_explained(folder, spec, message):
         build(spec, "model", MultiViewModel)
 
 
-def test_a_plain_module_gets_the_arguments_that_it_names(folder):
-    module = build_module({"_target_": "own_parts.Scale", "factor": 3}, "model.encoder", width=4, classes=9)
-    assert (module.factor, module.layer.in_features) == (3, 4)
-    with pytest.raises(SceneviewsError, match=r"model\.encoder.*'facter'"):
-        build_module({"_target_": "own_parts.Scale", "facter": 3}, "model.encoder", width=4)
-
-
 def test_fitted_state_of_every_kind_comes_back(folder):
     part = build({"_target_": "own_parts.Part"})
-    scale = build_module({"_target_": "own_parts.Scale"}, width=3)
+    scale = class_of({"_target_": "own_parts.Scale"}, base=torch.nn.Module)(3)
     part.network_ = torch.nn.Sequential(scale, torch.nn.BatchNorm1d(3), torch.nn.Dropout(), torch.nn.GRU(3, 2)).eval()
     part.arrays_ = [np.arange(6.0).reshape(2, 3)[::-1], np.array(["a", "bc"]), np.array([True])]
     part.plain_ = {1: (2, np.float32(0.5)), "names": {"x"}, "type": torch.float16}
@@ -94,7 +88,7 @@ def test_fitted_state_of_every_kind_comes_back(folder):
 def test_a_saved_model_imports_only_what_is_trusted(folder):
     part = build({"_target_": "own_parts.Part"})
     holder = MCCA()
-    holder.network_ = build_module({"_target_": "own_parts.Scale"}, width=3)
+    holder.network_ = class_of({"_target_": "own_parts.Scale"}, base=torch.nn.Module)(3)
     descriptions = [saved(part), saved(holder)]
     del sys.modules["own_parts"]
     for description in descriptions:
@@ -103,7 +97,7 @@ def test_a_saved_model_imports_only_what_is_trusted(folder):
                 restore(*description, trusted=trusted)
     nested = restore(*saved({"_target_": "own_parts.Scale", "width": 2}))
     with pytest.raises(SceneviewsError, match="--trust own_parts"):
-        build_module(nested)
+        class_of(nested, base=torch.nn.Module)
     assert "own_parts" not in sys.modules
     assert saved(nested)[0] == saved({"_target_": "own_parts.Scale", "width": 2})[0]
     assert restore(*descriptions[0], trusted=True, seed=5).seed == 5

@@ -4,7 +4,7 @@ import weakref
 import pytest
 import torch
 
-from sceneviews.core import hardware
+from sceneviews.core import cores, hardware, precision
 
 
 def test_batches_halve_until_they_fit():
@@ -29,7 +29,7 @@ PATIENCE = 30  # Seconds. Only a failing test waits this long.
 
 
 def use_cores(monkeypatch, count):
-    monkeypatch.setattr(hardware, "cores", lambda: count)
+    monkeypatch.setattr(cores, "cores", lambda: count)
 
 
 def test_nested_maps_use_every_core_for_two_items(monkeypatch):
@@ -41,10 +41,10 @@ def test_nested_maps_use_every_core_for_two_items(monkeypatch):
         return number, torch.get_num_threads()
 
     def clip(start):
-        return list(hardware.map_on_cores(window, range(start, start + 3), CPU))
+        return list(cores.map_on_cores(window, range(start, start + 3), CPU))
 
     threads = torch.get_num_threads()
-    assert list(hardware.map_on_cores(clip, [0, 10], CPU)) == [[(start + n, 1) for n in range(3)] for start in (0, 10)]
+    assert list(cores.map_on_cores(clip, [0, 10], CPU)) == [[(start + n, 1) for n in range(3)] for start in (0, 10)]
     assert torch.get_num_threads() == threads
 
 
@@ -58,7 +58,7 @@ def test_a_leftover_item_shares_the_cores_with_the_round_before(monkeypatch, cou
             last_three.wait()
         return number
 
-    assert list(hardware.map_on_cores(work, range(count), CPU)) == list(range(count))
+    assert list(cores.map_on_cores(work, range(count), CPU)) == list(range(count))
 
 
 def test_nested_maps_free_their_items_and_pass_on_errors(monkeypatch):
@@ -73,11 +73,11 @@ def test_nested_maps_free_their_items_and_pass_on_errors(monkeypatch):
                 alive.add(block)
                 yield block
 
-        return max(len(alive) for _ in hardware.map_on_cores(lambda block: block, blocks(), CPU))
+        return max(len(alive) for _ in cores.map_on_cores(lambda block: block, blocks(), CPU))
 
-    assert max(hardware.map_on_cores(most_alive, range(4), CPU)) < 12
+    assert max(cores.map_on_cores(most_alive, range(4), CPU)) < 12
     with pytest.raises(ZeroDivisionError):
-        list(hardware.map_on_cores(lambda n: list(hardware.map_on_cores(lambda m: 1 / m, range(n), CPU)), [9] * 9, CPU))
+        list(cores.map_on_cores(lambda n: list(cores.map_on_cores(lambda m: 1 / m, range(n), CPU)), [9] * 9, CPU))
 
 
 def switches():
@@ -89,7 +89,7 @@ def test_a_stage_gets_its_precision_whatever_the_program_and_other_threads_ask()
     entered, leave = threading.Event(), threading.Event()
 
     def exact_stage():
-        with hardware.float32_precision():
+        with precision.float32_precision():
             entered.set()
             leave.wait(PATIENCE)
 
@@ -97,9 +97,9 @@ def test_a_stage_gets_its_precision_whatever_the_program_and_other_threads_ask()
     try:
         before = switches()
         other = threading.Thread(target=exact_stage)
-        with hardware.float32_precision():
+        with precision.float32_precision():
             assert switches() == ["ieee"] * 3
-            with hardware.float32_precision(tf32=True):
+            with precision.float32_precision(tf32=True):
                 assert switches() == ["tf32", "tf32", "ieee"]
                 other.start()
                 entered.wait(PATIENCE)

@@ -11,9 +11,11 @@ import numpy as np
 import torch
 
 from sceneviews.core.component import Component, create
+from sceneviews.core.cores import map_on_cores
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.hardware import float32_precision, map_on_cores, resolve_device
+from sceneviews.core.hardware import resolve_device
 from sceneviews.core.linalg import as_tensor
+from sceneviews.core.precision import float32_precision
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags

@@ -9,8 +9,9 @@ from torch.nn import functional
 from sceneviews.classifiers.base import Classifier, class_weights
 from sceneviews.classifiers.simple import Logistic
 from sceneviews.core.component import Fraction, Seed
-from sceneviews.core.hardware import layer_precision, resolve_device
+from sceneviews.core.hardware import resolve_device
 from sceneviews.core.linalg import step_scale, total_variance
+from sceneviews.core.precision import layer_precision
 
 _BATCH = 256
 _WEIGHT_DECAY = 1e-2

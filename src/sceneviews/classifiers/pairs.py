@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 
-from sceneviews.core.hardware import map_on_cores
+from sceneviews.core.cores import map_on_cores
 from sceneviews.core.linalg import product, squared_distances
 
 _MAX_KERNEL_ROWS = 8_000

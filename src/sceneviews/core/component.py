@@ -1,19 +1,15 @@
-"""Swappable parts: checked settings, and fitted state that is stored without pickles."""
+"""Swappable parts: their checked settings, and making them from a spec."""
 
 import dataclasses
-import inspect
 import itertools
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform
 
-import numpy as np
 import pydantic
-import torch
 
 from sceneviews.core.errors import SceneviewsError, listing
-from sceneviews.core.targets import PACKAGE, Trusted, Untrusted, find_class, target_of, vet
+from sceneviews.core.targets import find_class
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -60,7 +56,7 @@ class Component:
     def set_params(self, **settings: Any) -> Self:
         """Change settings. What was fitted stays, and what was cached under the old settings is dropped."""
         _refuse_unknown(type(self), settings, setting_names(type(self)), "")
-        attributes = vars(self.clone(**settings)) | _fitted_state(self)
+        attributes = vars(self.clone(**settings)) | fitted_state(self)
         vars(self).clear()
         vars(self).update(attributes)
         return self
@@ -87,7 +83,7 @@ class Component:
         return self.clone()
 
     def __sklearn_is_fitted__(self) -> bool:
-        return any(_is_state(name) for name in vars(self))
+        return any(is_state(name) for name in vars(self))
 
     def __sklearn_tags__(self) -> "Tags":
         from sklearn.utils import Tags, TargetTags
@@ -102,12 +98,12 @@ def setting_names(cls: type[Component]) -> list[str]:
     return [field.name for field in dataclasses.fields(cls)]
 
 
-def _is_state(name: str) -> bool:
+def is_state(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def _fitted_state(part: Component) -> dict[str, Any]:
-    return {name: value for name, value in vars(part).items() if _is_state(name)}
+def fitted_state(part: Component) -> dict[str, Any]:
+    return {name: value for name, value in vars(part).items() if is_state(name)}
 
 
 def _refuse_unknown(cls: type, settings: Collection[str], known: Collection[str], section: str) -> None:
@@ -164,127 +160,3 @@ def candidates(spec: Spec, section: str = "", base: type = Component, **shared: 
         if all(chosen[key] == lists[key][0] for key in part.unused_settings() if key in lists):
             parts.append(part)
     return parts
-
-
-def build_module(spec: Spec, section: str = "", **offered: Any) -> torch.nn.Module:
-    """Make the plain `nn.Module` that a spec names. It also gets the `offered` arguments that it names."""
-    cls = class_of(spec, section, torch.nn.Module)
-    settings = {key: value for key, value in spec.items() if key != TARGET}
-    signature = inspect.signature(cls)
-    arguments = {name: value for name, value in offered.items() if name in signature.parameters} | settings
-    try:
-        signature.bind(**arguments)
-        module: torch.nn.Module = cls(**arguments)
-    except (TypeError, ValueError) as error:
-        raise SceneviewsError(f"{section or 'the module'}: {spec[TARGET]} cannot be made: {error}") from error
-    return module
-
-
-def dump(value: Any, tensors: dict[str, torch.Tensor], where: str = "the model") -> Any:
-    """Describe a fitted part as JSON, and add its tensors to `tensors`. `where` names the value in an error."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, Path):
-        return str(value)
-    if isinstance(value, Untrusted):
-        return value.name
-    if isinstance(value, torch.dtype):
-        return {"dtype": str(value).removeprefix("torch.")}
-    if isinstance(value, torch.Tensor) and value.layout == torch.strided:
-        key = str(len(tensors))
-        tensors[key] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
-        return {"parameter" if isinstance(value, torch.nn.Parameter) else "tensor": key}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return {"array": dump(torch.from_numpy(value.copy()), tensors)}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "UO":
-        return {"array": dump(value.tolist(), tensors, where)}
-    if isinstance(value, Component):
-        name = type(value).__name__
-        return {
-            "kind": _kind(target_of(type(value))),
-            "settings": dump(value.get_params(), tensors, name),
-            "state": dump(_fitted_state(value), tensors, name),
-        }
-    if isinstance(value, torch.nn.Module):
-        return {"module": target_of(type(value)), "state": dump(_module_state(value), tensors, where)}
-    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-        return {"dict": {key: dump(item, tensors, f"{where}.{key}") for key, item in value.items()}}
-    if isinstance(value, dict):
-        return {"pairs": dump(list(value.items()), tensors, where)}
-    if isinstance(value, list):
-        return [dump(item, tensors, where) for item in value]
-    if isinstance(value, tuple) and not hasattr(value, "_fields"):
-        return {"tuple": dump(list(value), tensors, where)}
-    if isinstance(value, set):
-        return {"set": dump(sorted(value, key=str), tensors, where)}
-    raise SceneviewsError(
-        f"{where} holds a {type(value).__name__}, which cannot be saved without a pickle. Settings and attributes "
-        "that end in _ may hold tensors, NumPy arrays, numbers, text, nn.Modules, and lists, tuples and dicts of these"
-    )
-
-
-def _kind(target: str) -> str:
-    """Our public classes are saved by their bare names."""
-    module, _, name = target.rpartition(".")
-    return name if module == PACKAGE else target
-
-
-def _module_state(module: torch.nn.Module) -> dict[str, Any]:
-    """Its attributes, less torch's private bookkeeping where that is empty, which differs between releases."""
-    bookkeeping = vars(torch.nn.Module()).keys() - {"training"}
-    return {name: value for name, value in module.__getstate__().items() if name not in bookkeeping or value}
-
-
-def restore(description: Any, tensors: Mapping[str, torch.Tensor], trusted: Trusted = (), **shared: Any) -> Any:
-    """Undo `dump`. The `shared` settings, such as the device, replace the saved ones.
-
-    Whatever the description says, only this package and torch.nn are imported, and the modules that are `trusted`.
-    """
-
-    def inner(item: Any) -> Any:
-        return restore(item, tensors, trusted, **shared)
-
-    match description:
-        case list():
-            return [inner(item) for item in description]
-        case {"tensor": key}:
-            return tensors[key]
-        case {"parameter": key}:
-            return torch.nn.Parameter(tensors[key], requires_grad=False)
-        case {"array": values}:
-            return np.asarray(inner(values))
-        case {"dtype": name} if isinstance(vars(torch).get(name), torch.dtype):
-            return getattr(torch, name)
-        case {"tuple": items}:
-            return tuple(inner(items))
-        case {"set": items}:
-            return set(inner(items))
-        case {"pairs": pairs}:
-            return _vetted(dict(inner(pairs)), trusted)
-        case {"dict": items}:
-            return _vetted({key: inner(item) for key, item in items.items()}, trusted)
-        case {"module": str(name), "state": state}:
-            cls = find_class(vet(name, trusted), torch.nn.Module)
-            module = cls.__new__(cls)
-            torch.nn.Module.__init__(module)
-            module.__setstate__(inner(state))
-            return module
-        case {"kind": str(kind), "settings": settings, "state": state}:
-            cls = find_class(vet(kind if "." in kind else f"{PACKAGE}.{kind}", trusted), Component)
-            replaced = {name: shared[name] for name in setting_names(cls) if name in shared}
-            part = create(cls, inner(settings) | replaced)
-            vars(part).update({name: item for name, item in inner(state).items() if _is_state(name)})
-            part.upgrade_state()
-            return part
-        case dict():
-            raise SceneviewsError(f"the description holds an entry of no known form, with {listing(description)}")
-    return description
-
-
-def _vetted(entries: dict[Any, Any], trusted: Trusted) -> dict[Any, Any]:
-    """A nested spec is refused only if it is built, so predicting needs no trust in a loss that only training used."""
-    if entries.get(TARGET) is not None:
-        entries[TARGET] = vet(str(entries[TARGET]), trusted)
-    return entries

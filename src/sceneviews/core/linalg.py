@@ -1,6 +1,6 @@
 """The linear algebra that the views, models and classifiers share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.hardware import float32_precision
+from sceneviews.core.precision import float32_precision
 
 Operator = Callable[[torch.Tensor], torch.Tensor]
 _RANK_TOLERANCE = 1e-6
@@ -44,14 +44,6 @@ def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
         return torch.from_numpy(left.numpy() @ right.numpy())
     with float32_precision():
         return left @ right
-
-
-def stack_views(views: Sequence[torch.Tensor], width: int | None = None) -> torch.Tensor:
-    """(views, rows, width), with zeros beside the narrower views."""
-    width = width or max(view.shape[1] for view in views)
-    return torch.stack(
-        [view if view.shape[1] == width else functional.pad(view, (0, width - view.shape[1])) for view in views]
-    )
 
 
 def class_means(rows: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

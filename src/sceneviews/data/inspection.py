@@ -10,8 +10,8 @@ from tqdm import tqdm
 from sceneviews.audio import reading
 from sceneviews.audio.decoders import open_decoder
 from sceneviews.core.cache import Cache
+from sceneviews.core.cores import cores, ordered_map
 from sceneviews.core.errors import AudioError
-from sceneviews.core.hardware import cores, ordered_map
 from sceneviews.core.records import MIXTURE, Corpus
 
 MISSING = "the file is missing"

@@ -14,16 +14,10 @@ import torch
 from sceneviews.audio.arrays import as_clips
 from sceneviews.audio.waveforms import PIECE_SECONDS, check_rate, pieces, resample
 from sceneviews.core.component import Component
+from sceneviews.core.cores import map_on_cores
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.hardware import (
-    Precision,
-    batch_size,
-    float32_precision,
-    in_batches,
-    map_on_cores,
-    resolve_device,
-    resolve_precision,
-)
+from sceneviews.core.hardware import batch_size, in_batches, resolve_device
+from sceneviews.core.precision import Precision, float32_precision, resolve_precision
 from sceneviews.core.sources import class_digests
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import digest, file_digest, read_json
-from sceneviews.core.hardware import Precision, float32_precision
+from sceneviews.core.precision import Precision, float32_precision
 from sceneviews.embedders.base import EMBEDDING, Embedder
 from sceneviews.embedders.htsat import Htsat, Linear, Weights
 from sceneviews.embedders.pretrained import import_transformers, load_pretrained, unusable

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import digest, file_digest, read_json
-from sceneviews.core.hardware import Precision
+from sceneviews.core.precision import Precision
 from sceneviews.embedders.base import EMBEDDING, Embedder
 from sceneviews.embedders.front_ends import AstFrontEnd, WhisperFrontEnd
 from sceneviews.embedders.htsat import Htsat, Weights

@@ -18,10 +18,12 @@ from torch import nn
 from torch.nn import functional
 
 from sceneviews.core.cache import default_folder
+from sceneviews.core.cores import map_on_cores
 from sceneviews.core.download import fetch
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import file_digest
-from sceneviews.core.hardware import Precision, batch_size, float32_precision, in_batches, map_on_cores, resolve_device
+from sceneviews.core.hardware import batch_size, in_batches, resolve_device
+from sceneviews.core.precision import Precision, float32_precision
 from sceneviews.embedders.base import EMBEDDING, Embedder, existing_weights, fold_batch_norm
 from sceneviews.embedders.pooling import pool_over_time
 from sceneviews.embedders.windows import one_by_one

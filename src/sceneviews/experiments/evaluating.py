@@ -11,9 +11,9 @@ import numpy as np
 
 from sceneviews.core.cache import Cache, default_folder
 from sceneviews.core.component import build
+from sceneviews.core.cores import cores, ordered_map
 from sceneviews.core.errors import SceneviewsError, listing, refuse
 from sceneviews.core.files import digest
-from sceneviews.core.hardware import cores, ordered_map
 from sceneviews.core.records import MIXTURE, Clip, Corpus, Stretch
 from sceneviews.core.tables import composed
 from sceneviews.data.base import Reader

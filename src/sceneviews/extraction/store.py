@@ -14,9 +14,9 @@ from tqdm import tqdm
 
 from sceneviews.audio import reading
 from sceneviews.core.cache import Cache
+from sceneviews.core.cores import cores, ordered_map
 from sceneviews.core.errors import AudioError, SceneviewsError
 from sceneviews.core.files import digest
-from sceneviews.core.hardware import cores, ordered_map
 from sceneviews.core.records import Stretch
 from sceneviews.extraction.batching import Job, Need
 from sceneviews.extraction.extractor import SILENT, Extractor, Vectors

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from sceneviews.core.component import restore
 from sceneviews.core.records import MIXTURE
+from sceneviews.core.storing import restore
 from sceneviews.core.targets import Trusted
 from sceneviews.pipeline.chain import Pipeline
 from sceneviews.pipeline.novelty import Novelty

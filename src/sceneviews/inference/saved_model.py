@@ -10,9 +10,9 @@ import torch
 from safetensors.torch import load as load_tensors
 from safetensors.torch import save as save_tensors
 
-from sceneviews.core.component import dump, restore
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import atomic, read_json, write_json
+from sceneviews.core.storing import dump, restore
 from sceneviews.core.targets import Trusted, UntrustedError
 from sceneviews.extraction.extractor import Extractor
 from sceneviews.inference.migration import from_format_1

@@ -12,8 +12,9 @@ from pydantic import PositiveInt
 
 from sceneviews.core.component import Component, Seed
 from sceneviews.core.errors import SceneviewsError, refuse
-from sceneviews.core.hardware import float32_precision, resolve_device
+from sceneviews.core.hardware import resolve_device
 from sceneviews.core.linalg import as_tensor
+from sceneviews.core.precision import float32_precision
 
 CHUNK_ROWS = 4_096
 """Rows are projected so many at a time, which bounds the memory."""

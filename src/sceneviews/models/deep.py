@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from sceneviews.core.component import class_of
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.hardware import Precision, float32_precision, layer_precision
 from sceneviews.core.linalg import step_scale
+from sceneviews.core.precision import Precision, float32_precision, layer_precision
 from sceneviews.models import sizes
 from sceneviews.models.base import CHUNK_ROWS, LabelledViews, MultiViewModel, Training
 from sceneviews.models.encoders import HIDDEN, SeparateEncoders, ViewEncoder, perceptrons

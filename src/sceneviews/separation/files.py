@@ -12,9 +12,10 @@ import torch
 from tqdm import tqdm
 
 from sceneviews.audio import finding, reading
+from sceneviews.core.cores import map_on_cores
 from sceneviews.core.errors import AudioError
 from sceneviews.core.files import atomic
-from sceneviews.core.hardware import map_on_cores, resolve_device
+from sceneviews.core.hardware import resolve_device
 from sceneviews.core.records import STEMS
 from sceneviews.separation.stems import Separator
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import torch
 from torch.nn import functional
 
-from sceneviews.core.hardware import float32_precision
+from sceneviews.core.precision import float32_precision
 
 _NORM_BOUND = 2.0
 """The iterates' spectral norm stays below this."""

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from sceneviews.core.cores import map_on_cores
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.hardware import float32_precision, map_on_cores
 from sceneviews.core.linalg import as_tensor, product
+from sceneviews.core.precision import float32_precision
 from sceneviews.separation import products, thresholding
 
 Solver = Literal["auto", "tracking", "eigh", "products", "svd"]

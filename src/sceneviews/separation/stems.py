@@ -8,8 +8,9 @@ from pydantic import PositiveFloat, PositiveInt
 
 from sceneviews.audio.waveforms import as_waveforms, pieces
 from sceneviews.core.component import Component, create
+from sceneviews.core.cores import map_on_cores
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.hardware import batch_size, in_batches, map_on_cores
+from sceneviews.core.hardware import batch_size, in_batches
 from sceneviews.separation.rpca import Solver, rpca
 
 _PIECE_FRAMES = 5_625  # 30 s at 48 kHz

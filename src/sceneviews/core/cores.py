@@ -143,7 +143,8 @@ class _Team:
             for item in items:
                 count += 1
                 pending.append(_Task(partial(function, item), threads))
-                self._pool.submit(pending[-1].run)
+                if count > 1 or not nested:  # A nested caller keeps the first item for its own core.
+                    self._pool.submit(pending[-1].run)
                 while pending and (len(pending) > 2 * self.workers or pending[0].outcome.done()):
                     yield oldest()
             if not nested and count > self.workers:

@@ -97,3 +97,10 @@ def test_scaling_roots_only_what_is_never_negative(unit, size):
     rows = torch.tensor([[0.0, -1, 3], [1, 0, 3], [4, 1, 3]])
     scaled = Scaling(unit).fit(data := EmbeddingSet({"mixture": rows})).transform(data).mixture
     torch.testing.assert_close(scaled, torch.tensor([[-1.0, -1, 0], [0, 0, 0], [1, 1, 0]]) * size)
+
+
+def test_scaling_ignores_a_feature_of_rounding_errors_even_if_one_loud_clip_stirs_it():
+    rows = torch.zeros(100, 2)
+    rows[:, 0], rows[0, 1] = torch.linspace(0, 1, 100), 0.03
+    data = EmbeddingSet({"mixture": rows}, resolution=0.01)
+    assert Scaling().fit(data).transform(data).mixture.any(0).tolist() == [True, False]

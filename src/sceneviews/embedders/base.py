@@ -56,7 +56,7 @@ class Embedder(Component):
     """How many simulated recorders the default recipe plays each training clip through. Each costs one more pass."""
 
     resolution: ClassVar[float] = 0.0
-    """A feature that varies by no more than this over the training clips holds only rounding errors, and is ignored."""
+    """A feature whose deviation over the training clips is at most this holds only rounding errors, and is ignored."""
 
     reads_text: ClassVar[bool] = False
     """Whether it has `embed_texts`."""

@@ -38,8 +38,9 @@ class Scaling(Component):
                 if name == LAYERS == space_of(other):
                     heard = train.streams[other]
                     lowest, highest = lowest.minimum(heard.amin(0)), highest.maximum(heard.amax(0))
-            ranges = self._compress(name, highest) - self._compress(name, lowest)
-            self.ranges_[name] = torch.where(highest - lowest > train.resolution, ranges, 0)
+            self.ranges_[name] = self._compress(name, highest) - self._compress(name, lowest)
+            if train.resolution:
+                self.ranges_[name] *= column_moments(rows)[1].sqrt() > train.resolution
         self.site_: dict[str, torch.Tensor] = {}
         return self
 

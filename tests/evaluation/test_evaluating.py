@@ -96,3 +96,7 @@ def test_a_model_of_the_first_release_finds_its_training_clips_in_its_run():
     assert len(outcome.metrics["trained_on"]) == 27 and "its run's data as it is now" in outcome.out
     shutil.copytree("runs/nap/model", "alone")
     assert "does not record its training clips" in evaluate("alone", "clips.csv", out="unsure").out
+
+    Path("stranger.py").write_text("open('imported', 'w').close()\n")
+    config.write_text(config.read_text().replace("kind: Manifest", "_target_: stranger.Reader"))
+    assert "does not record" in evaluate("runs/nap", "clips.csv", out="wary").out and not Path("imported").exists()

@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -128,3 +129,17 @@ def test_the_map_of_recorders_shows_what_each_recorder_heard(manifest, monkeypat
     assert cli("report", folder).status == 0
     assert "t-SNE by view" in Page(folder).titles
     assert [len(np.unique(rows, axis=0)) for rows in mapped[-2:]] == [3 * 36] * 2
+
+
+def test_a_runs_settings_import_an_outside_module_only_if_it_is_trusted(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    folder = train(make_embeddings(), "views=none", "model=none", "classifier=knn").folder
+    Path("own_reader.py").write_text("from sceneviews import Embeddings\nopen('imported', 'w').close()\n")
+    config = folder / "config.yaml"
+    config.write_text(config.read_text().replace("sceneviews.Embeddings", "own_reader.Embeddings"))
+    for command in ("report", "review"):
+        assert "--trust own_reader" in refusal(command, folder)
+    assert not Path("imported").exists()
+    for command in ("report", "review"):
+        assert cli(command, folder, "--trust", "own_reader").status == 0
+    assert Path("imported").exists()

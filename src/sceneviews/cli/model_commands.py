@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sceneviews.cli.outputs import check_free, check_new_folder
-from sceneviews.cli.parsing import Commands, add_device, add_overwrite
+from sceneviews.cli.parsing import Commands, add_device, add_overwrite, add_trust
 
 if TYPE_CHECKING:
     from sceneviews.inference.predictor import Predictor
@@ -120,13 +120,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--weights", action="append", default=[], metavar="PATH", help="the embedder's weights, if they moved"
     )
-    parser.add_argument(
-        "--trust",
-        action="append",
-        default=[],
-        metavar="MODULE",
-        help="let the model import its own classes from this module, which runs the module's code",
-    )
+    add_trust(parser)
     add_device(parser)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sceneviews.cli.model_commands import add_model_arguments, load_model
 from sceneviews.cli.outputs import check_free, check_new_folder
-from sceneviews.cli.parsing import Commands, add_device, add_overwrite
+from sceneviews.cli.parsing import Commands, add_device, add_overwrite, add_trust
 from sceneviews.core.errors import SceneviewsError
 
 _DATA_HELP = "a manifest, annotations, or a folder with a folder for each class"
@@ -20,6 +20,7 @@ def add_commands(commands: Commands) -> None:
     report.add_argument(
         "--audio", action="store_true", help="put up to ten seconds of one training clip, and its stems, into the page"
     )
+    add_trust(report)
 
     evaluate = commands.add(
         "evaluate",
@@ -45,6 +46,7 @@ def add_commands(commands: Commands) -> None:
     review.add_argument("folder", type=Path, metavar="RUN_DIR")
     review.add_argument("--out", type=Path, metavar="DIR", help="for review.html and review.csv; by default, RUN_DIR")
     review.add_argument("--top", type=int, default=100, metavar="N", help="how many clips the page holds (100)")
+    add_trust(review)
     add_device(review)
     add_overwrite(review)
 
@@ -69,7 +71,7 @@ def _report(options: argparse.Namespace) -> None:
     elif run_folder.is_finished(options.folder):
         from sceneviews.experiments.full_report import full_report
 
-        print(f"Report: {full_report(options.folder, options.audio)}")
+        print(f"Report: {full_report(options.folder, options.audio, options.trust)}")
     else:
         raise SceneviewsError(f"{options.folder} holds neither a finished run nor a sweep")
 
@@ -105,14 +107,15 @@ def _evaluate(options: argparse.Namespace) -> None:
 
 
 def _review(options: argparse.Namespace) -> None:
-    from sceneviews.experiments import reviewing, run_folder
+    from sceneviews.experiments import reviewing
     from sceneviews.experiments.results import read_results
+    from sceneviews.experiments.stored_settings import trusted_config
 
     if not 1 <= options.top <= _MOST_REVIEWED_CLIPS:
         raise SceneviewsError(f"--top must be from 1 to {_MOST_REVIEWED_CLIPS}; review.csv always ranks every clip")
     if read_results(options.folder).metrics.is_evaluation:
         raise SceneviewsError(f"{options.folder} holds an evaluation; give the folder of a run")
-    config = run_folder.read_config(options.folder) | {"device": options.device}
+    config = trusted_config(options.folder, options.trust) | {"device": options.device}
     page, table = ((options.out or options.folder) / name for name in ("review.html", "review.csv"))
     check_free([page, table], options.overwrite, inputs=filter(None, [config["dataset"].get("path")]))
     review = reviewing.review(reviewing.check_data(config))

@@ -20,9 +20,9 @@ from sceneviews.data.base import Reader
 from sceneviews.data.grouping import plain_spelling
 from sceneviews.evaluation.metrics import scores
 from sceneviews.evaluation.records import EvaluationMetrics, ScoredClips
-from sceneviews.experiments import run_folder
 from sceneviews.experiments.clip_identity import places, sound_key
 from sceneviews.experiments.results import Results, pooled_scores, read_results
+from sceneviews.experiments.stored_settings import trusted_config
 from sceneviews.inference.predictor import Predictor
 from sceneviews.inference.saved_model import model_folder
 from sceneviews.inference.scores import Prediction
@@ -196,7 +196,7 @@ def _training_clips_of_run(run: Path) -> TrainingClips | None:
     """A model of release 0.1.0 does not record its clips. Its run does, for as long as the data is where it was."""
     folder = model_folder(run).resolve().parent
     try:
-        results, config = read_results(folder), run_folder.read_config(folder)
+        results, config = read_results(folder), trusted_config(folder)
         corpus = _read(config["dataset"], seed=config["seed"], cache_dir=Path(config["cache_dir"] or default_folder()))
         # After several folds, the saved model is trained on all clips.
         tested = set(results.clips.id) if len(results.metrics.folds) == 1 else set()

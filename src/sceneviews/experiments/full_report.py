@@ -10,10 +10,12 @@ import numpy as np
 
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.records import Split
+from sceneviews.core.targets import Trusted
 from sceneviews.experiments import preparation, run_folder
 from sceneviews.experiments.preparation import Plan
 from sceneviews.experiments.recipe import Recipe
 from sceneviews.experiments.results import Results, read_results
+from sceneviews.experiments.stored_settings import trusted_config
 from sceneviews.inference.saved_model import read_model
 from sceneviews.reporting.analyses import embeddings, groups, stems
 from sceneviews.reporting.analyses.fitted_split import FittedSplit
@@ -37,15 +39,15 @@ _ANALYSES: tuple[Analysis, ...] = (
 )
 
 
-def full_report(folder: Path, audio: bool = False) -> Path:
+def full_report(folder: Path, audio: bool = False, trust: Trusted = ()) -> Path:
     """Rewrite a run's page with every analysis that applies. With several folds, they are of the first.
 
-    Only with `audio` does the page hold any of the run's sound.
+    Only with `audio` does the page hold any of the run's sound. `trust` is as for `sceneviews.load`.
     """
     results = read_results(folder)
     if results.metrics.is_evaluation:
         raise SceneviewsError(f"{folder} holds an evaluation, whose report is complete; give the folder of a run")
-    config = run_folder.read_config(folder)
+    config = trusted_config(folder, trust)
     page = run_page(results.metrics, results.clips, config)
     plan = preparation.check(Recipe.of(config | {"device": "auto"}), training=False)
     plan = preparation.extract(plan, training=False)
@@ -57,7 +59,7 @@ def full_report(folder: Path, audio: bool = False) -> Path:
     if len(results.metrics.folds) > 1:
         notes.append(f"The analyses after 'Validation' are of fold {results.metrics.folds[0].name}.")
         model_folder = folder / run_folder.FOLDS / "1"
-    pipeline = read_model(model_folder).pipeline
+    pipeline = read_model(model_folder, trust=trust).pipeline
     split = _first_split(plan, results)
     fitted = FittedSplit(plan.corpus, split, preparation.load(plan), plan.recipe.extractor, pipeline, plan.recipe.adapt)
 

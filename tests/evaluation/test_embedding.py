@@ -51,3 +51,7 @@ def test_nothing_is_written_over(manifest):
     assert ".npz" in refusal("embed", manifest, "--out", manifest, "--overwrite")
     assert "leave out dataset=" in refusal("embed", manifest, "--out", "other.npz", "dataset=demo")
     assert Path("vectors.npz").read_bytes() == b"mine"
+
+
+def test_views_that_the_file_cannot_hold_are_refused(manifest):
+    assert "no layers" in refusal("embed", manifest, "--out", "vectors.npz", "features=logmel", "views=recorders")

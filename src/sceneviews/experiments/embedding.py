@@ -8,7 +8,7 @@ import numpy as np
 
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import atomic
-from sceneviews.core.records import MIXTURE, STEMS, Corpus
+from sceneviews.core.records import LAYERS, MIXTURE, STEMS, Corpus
 from sceneviews.data.grouping import RECORDING
 from sceneviews.experiments import preparation
 from sceneviews.experiments.clip_identity import file_names
@@ -22,6 +22,10 @@ VECTORS = "embeddings"
 def check_data(config: Config) -> Plan:
     """Check the audio. Stems are embedded too, for every clip, if the settings' views are made from them."""
     recipe = Recipe.of(config)
+    if LAYERS in recipe.schemes[0].streams:
+        raise SceneviewsError(
+            "embed writes no layers, recorders or class names; leave out views=, or train on the audio"
+        )
     scheme = StemViews() if STEMS[0] in recipe.schemes[0].training_streams else SingleView()
     plan = preparation.check(replace(recipe.baseline(), schemes=[scheme]), training=False)
     if plan.corpus.vectors:

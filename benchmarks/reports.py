@@ -28,7 +28,7 @@ def write_swapped(manifest: Path, seed: int) -> set[str]:
 
 
 def swapped_labels(name: str, *settings: str) -> Iterator[str]:
-    """Review esc20 with the default recipe and embedder, or with what `settings` name. The first draw's run serves for all."""
+    """Review esc20 under the default recipe, with `settings` added. The first draw's run serves for all."""
     shares = []
     for seed in range(_SEEDS):
         swapped = write_swapped(reference("data/esc20/manifest.csv"), seed)

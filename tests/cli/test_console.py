@@ -107,6 +107,14 @@ def test_names_that_are_not_utf8_spoil_neither_a_run_nor_a_message(manifest):
     assert "caf\\xe9-sweep" in cli("train", "-m", *settings, f"output_dir={NOT_UTF8}-sweep").out
 
 
+@pytest.mark.parametrize(
+    ("typed", "remedy"),
+    [("dataset.path=clips.csv", "dataset=embeddings or dataset=manifest"), ("logger.offline=true", "logger=wandb")],
+)
+def test_a_setting_of_another_choice_names_that_choice(typed, remedy):
+    assert f"It needs {remedy}." in refusal("train", typed)
+
+
 def test_help_imports_no_heavy_library_and_has_an_example_of_each_main_command():
     script = (
         "import atexit, sys; from sceneviews.cli import main\n"

@@ -11,12 +11,13 @@ from yaml import YAMLError
 
 from sceneviews.core.errors import SceneviewsError, listing
 
+Lookup = Callable[[str], list[str]]
 _EXTRAS = {"optuna": "optuna", "joblib": "launchers", "submitit_slurm": "launchers", "submitit_local": "launchers"}
 
 
 @contextmanager
-def explained(keys_beside: Callable[[str], list[str]]) -> Iterator[None]:
-    """`keys_beside` gives the settings that a mistyped key might have meant."""
+def explained(keys_beside: Lookup, choices_with: Lookup) -> Iterator[None]:
+    """For a key that is not a setting, these give the keys that it may mean, and the choices that have it."""
     try:
         yield
     except MissingConfigException as error:
@@ -30,13 +31,19 @@ def explained(keys_beside: Callable[[str], list[str]]) -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         message = (str(error) or str(error.__cause__)).strip().partition("\n")[0]
         if found := re.match(r"Could not override '([^']+)'", message):
-            message = f"{found[1]} is not a setting.{_hint(found[1], keys_beside(found[1]))}"
+            message = _unknown_key(found[1], keys_beside, choices_with)
         elif found := re.match(r"(?:Ambiguous value for argument|Sweep parameters) '(.+)'", message):
             message = (
                 f"{found[1]} gives several values; add -m to sweep over them, "
                 "or write [a,b] to let one run choose on validation data"
             )
         raise SceneviewsError(message) from None
+
+
+def _unknown_key(key: str, keys_beside: Lookup, choices_with: Lookup) -> str:
+    if choices := choices_with(key):
+        return f"{key} is not a setting of the part that is chosen. It needs {' or '.join(choices)}."
+    return f"{key} is not a setting.{_hint(key, keys_beside(key))}"
 
 
 def _missing_choice(error: MissingConfigException) -> str:

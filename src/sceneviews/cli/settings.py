@@ -25,6 +25,7 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.basecontainer import BaseContainer
+from yaml import YAMLError
 
 from sceneviews.cli import outside_parts
 from sceneviews.cli.arguments import PATH_KEY, prepared
@@ -35,6 +36,7 @@ from sceneviews.core.errors import SceneviewsError
 Config = dict[str, Any]
 NOT_CHOSEN = "."
 """What `conf/config.yaml` gives each of Hydra's folder settings."""
+_ABSENT = object()
 _INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
 
@@ -90,7 +92,7 @@ class Settings:
 
     def explained(self) -> AbstractContextManager[None]:
         """Turn Hydra's errors into plain ones."""
-        return explained(self._keys_beside)
+        return explained(self._keys_beside, self._choices_with)
 
     def load(self, overrides: list[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The config with its `hydra` node, and with nothing resolved yet."""
@@ -119,6 +121,17 @@ class Settings:
         """A section's settings as the file of one choice gives them."""
         part = self.load([choice]).get(section)
         return cast("Config", OmegaConf.to_container(part)) if isinstance(part, DictConfig) else {}
+
+    def _choices_with(self, key: str) -> list[str]:
+        """The choices that have a setting, such as `dataset=manifest` for `dataset.path`."""
+        group, _, name = key.partition(".")
+        options = self.hydra().config_loader.get_group_options(group) if name else []
+        found = []
+        for choice in (f"{group}={option}" for option in options if not option.startswith("_")):
+            with suppress(HydraException, YAMLError):
+                if OmegaConf.select(self.load([choice]), key, default=_ABSENT) is not _ABSENT:
+                    found.append(choice)
+        return found
 
     def _keys_beside(self, wrong: str) -> list[str]:
         """The settings beside a mistyped one, under the groups that were chosen."""

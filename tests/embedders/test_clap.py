@@ -64,10 +64,9 @@ def test_texts_equal_transformers_whatever_their_batch():
         sceneviews.LogMel().embed_texts(["a dog"])
 
 
-@pytest.mark.parametrize("kind", ["Clap", "Hub"])
-def test_one_more_sample_hardly_moves_the_embedding(kind):
+def test_one_more_sample_hardly_moves_the_embedding():
     saved(FOLDER)
-    embedder = getattr(sceneviews, kind)(FOLDER, precision="float32")
+    embedder = sceneviews.Clap(FOLDER, precision="float32")
     clip = np.concatenate([scene(pitch, 0, 1, RATE) * gain for pitch, gain in [(300, 1), (4000, 0.01), (900, 0.1)] * 2])
     other_sound = relative_error(embedder(clip[:RATE], RATE), embedder(clip[RATE:WINDOW], RATE))
     for length in (WINDOW // 2, WINDOW, WINDOW + WINDOW // 100, 2 * WINDOW):

@@ -10,6 +10,8 @@ from support import Trap, relative_error, scene, train
 import sceneviews
 from sceneviews import SceneviewsError
 
+WINDOWS = {"ast": 15_920, "whisper": RATE, "clap": 2 * RATE}
+
 
 def embed(kind, clip, **settings):
     return sceneviews.Hub(kind, precision="float32", **settings)(clip, RATE)
@@ -18,7 +20,8 @@ def embed(kind, clip, **settings):
 @pytest.mark.parametrize("kind", ["ast", "whisper", "clap"])
 def test_a_long_clip_is_the_mean_of_its_windows(kind):
     saved(kind)
-    windows = np.stack([scene(pitch, 0, 2 if kind == "clap" else 0.9, RATE) for pitch in (300, 1000, 4000)])
+    size = WINDOWS[kind]
+    windows = np.stack([scene(pitch, 0, 2, RATE)[:size] for pitch in (300, 1000, 4000)])
     each = embed(kind, windows)
     assert relative_error(embed(kind, windows.ravel()), each.mean(0)) < 1e-5 < relative_error(each[0], each[2])
     assert embed(kind, windows[0, :160]).isfinite().all()
@@ -95,7 +98,19 @@ def test_layers_come_with_the_embedding_and_stay_on_the_device(kind, layers):
     assert embedder.clone(device="meta").embed_layers(clips.to("meta"), RATE).is_meta
 
 
-def test_only_clap_has_a_new_cache_key():
-    for kind, added in (("ast", set()), ("whisper", set()), ("clap", {"windows"})):
-        saved(kind)
-        assert sceneviews.Hub(kind).identity().keys() == {"kind", "weights", "layer", "precision"} | added
+@pytest.mark.parametrize("kind", WINDOWS)
+def test_one_sample_more_than_a_window_hardly_moves_the_embedding(kind):
+    saved(kind)
+    size, embedder = WINDOWS[kind], sceneviews.Hub(kind, precision="float32")
+    clip = np.concatenate([scene(300, 0, 2, RATE)[: size // 2], scene(4000, 0, 2, RATE) / 100])
+    other_sound = relative_error(embedder(clip[: size // 2], RATE), embedder(clip[-size:], RATE))
+    assert relative_error(embedder(clip[: size + 1], RATE), embedder(clip[:size], RATE)) < other_sound / 1000
+
+
+@pytest.mark.parametrize("kind", WINDOWS)
+def test_equal_windows_give_the_vectors_and_the_cache_key_of_0_1_0(kind):
+    saved(kind)
+    full, equal = (sceneviews.Hub(kind, precision="float32", windows=windows) for windows in ("full", "equal"))
+    halves = np.stack([scene(pitch, 0, 2, RATE)[: WINDOWS[kind] * 7 // 10] for pitch in (300, 4000)])
+    assert relative_error(equal(halves.ravel(), RATE), full(halves, RATE).mean(0)) < 1e-5
+    assert equal.identity().keys() == {"kind", "weights", "layer", "precision"} < full.identity().keys()

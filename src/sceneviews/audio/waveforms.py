@@ -82,6 +82,12 @@ def _join(parts: list[torch.Tensor]) -> torch.Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
 
 
+def pad_to(waveforms: torch.Tensor, samples: int) -> torch.Tensor:
+    """Lengthen waveforms that are shorter than `samples` with zeros. An exported graph does so for any length."""
+    missing: Any = torch.sym_max(0, samples - waveforms.shape[-1])
+    return functional.pad(waveforms, (0, missing))
+
+
 def peak_normalise(waveforms: torch.Tensor) -> torch.Tensor:
     """Scale each waveform to a peak of one. Silence stays silent."""
     peak = waveforms.abs().amax(-1, keepdim=True)

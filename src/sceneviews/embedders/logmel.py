@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import nn
 from torch.nn import functional
 
+from sceneviews.audio.waveforms import pad_to
 from sceneviews.embedders.base import EMBEDDING, Embedder
 from sceneviews.embedders.pooling import pool_over_time
 
@@ -70,7 +71,7 @@ class Network(nn.Module):
     def _power(self, clips: torch.Tensor) -> torch.Tensor:
         """(clips, frequency, time)."""
         shortest = _N_FFT + _HOP * max(_LAGS)
-        spectra = self.spectrum(functional.pad(clips, (0, torch.sym_max(0, shortest - clips.shape[-1]))))
+        spectra = self.spectrum(pad_to(clips, shortest))
         power: torch.Tensor = spectra.real.square() + spectra.imag.square()
         return power
 

@@ -32,6 +32,12 @@ def load_pretrained(class_name: str, folder: Path, dtype: torch.dtype, attention
     return model
 
 
+def front_end_settings(class_name: str, folder: Path) -> dict[str, Any]:
+    """The settings of the folder's feature extractor, with transformers' defaults for those that it leaves out."""
+    settings: dict[str, Any] = getattr(import_transformers(), class_name).from_pretrained(folder).to_dict()
+    return settings
+
+
 @contextmanager
 def unusable(name: str | Path) -> Iterator[None]:
     """Word whatever goes wrong with a model's files for the user. The libraries that read them raise many kinds."""

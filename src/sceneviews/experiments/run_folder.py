@@ -96,6 +96,8 @@ def read_config(folder: Path) -> dict[str, Any]:
         for part in config.values():
             if isinstance(part, dict) and "kind" in part:
                 part["_target_"] = f"sceneviews.{part.pop('kind')}"
+                if part["_target_"] == "sceneviews.Hub":
+                    part["windows"] = "equal"
         config.setdefault("callbacks", {})
     return config
 

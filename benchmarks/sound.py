@@ -10,7 +10,7 @@ from torch.nn import functional
 import sceneviews
 from benchmarks.inputs import OPENL3, RATE, SOUNDNET, clips
 from benchmarks.measure import timed
-from sceneviews.embedders import openl3, soundnet
+from sceneviews.embedders import openl3, openl3_network, soundnet
 from sceneviews.evaluation.similarity import si_snr
 
 WHISPER = "openai/whisper-tiny"
@@ -52,7 +52,7 @@ class PlainOpenL3(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.front_end, self.layers = openl3.FrontEnd("mel256"), nn.Sequential()
+        self.front_end, self.layers = openl3_network.FrontEnd("mel256"), nn.Sequential()
         for number, arrays in enumerate(openl3.read_layers(OPENL3)):
             if number % 2:
                 self.layers.append(layer := nn.Conv2d(*arrays[0].shape[2:], 3, padding=1))

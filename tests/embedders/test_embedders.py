@@ -12,6 +12,7 @@ from torch.nn import functional
 import sceneviews
 from sceneviews import SceneviewsError
 from sceneviews.embedders import openl3
+from sceneviews.embedders.openl3_network import FrontEnd
 from sceneviews.evaluation.similarity import correlation
 
 
@@ -69,7 +70,7 @@ def test_openl3_with_the_released_weights(reference):
 def test_openl3_equals_the_plain_network(openl3_weights):
     """Batch norms apart from their convolutions, and the ReLU before the pooling."""
     clip = torch.from_numpy(scene(700, 0, 0.5, 48_000))
-    maps = openl3.FrontEnd("mel128")(functional.pad(clip, (24_000, 0))[None])[:, None]
+    maps = FrontEnd("mel128")(functional.pad(clip, (24_000, 0))[None])[:, None]
     for number, layer in enumerate(openl3.read_layers(openl3_weights)):
         if number % 2:
             maps = functional.conv2d(maps, layer[0].permute(3, 2, 0, 1), layer[1], padding=1)

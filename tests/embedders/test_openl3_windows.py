@@ -7,7 +7,7 @@ from support import relative_error, scene
 from torch.nn import functional
 
 import sceneviews
-from sceneviews.embedders.openl3 import RATE, Spacing
+from sceneviews.embedders.openl3_network import RATE, Spacing
 
 CPU = torch.device("cpu")
 

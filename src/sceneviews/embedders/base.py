@@ -4,7 +4,7 @@ import inspect
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 EMBEDDING = "embedding"
 _LOADING = threading.RLock()
 _BYTES_PER_SECOND = 8e6
+"""A generous guess at the GPU memory that a second of audio takes on its way through a network."""
 
 
 class Embedder(Component):
@@ -77,13 +78,14 @@ class Embedder(Component):
         if isinstance(clips, list | tuple) or getattr(clips, "dtype", None) == np.dtype(object):
             if len(clips) == 0:
                 raise SceneviewsError("there are no clips to transform")
-            rows = torch.stack(list(map_on_cores(self._transform_one, clips, resolve_device(self.device))))
+            embed_one = partial(self._embed_one, rate=self.sample_rate)
+            rows = torch.stack(list(map_on_cores(embed_one, clips, resolve_device(self.device))))
         else:
             rows = self(clips, self.sample_rate)
         return rows.reshape(-1, rows.shape[-1]).cpu().numpy()
 
-    def _transform_one(self, clip: Any) -> torch.Tensor:
-        row = self(clip, self.sample_rate or 0)
+    def _embed_one(self, clip: Any, rate: int) -> torch.Tensor:
+        row = self(clip, rate)
         if row.ndim != 1:
             raise SceneviewsError(
                 f"each clip in a list must be (samples,) or (samples, channels), not {np.shape(clip)}"
@@ -198,7 +200,7 @@ class Embedder(Component):
 
     def identity(self) -> dict[str, Any]:
         """Everything that changes the result."""
-        settings = {
+        settings: dict[str, Any] = {
             key: str(value) if isinstance(value, Path) else value
             for key, value in self.get_params().items()
             if key not in ("device", "sample_rate", self.source)
@@ -219,19 +221,3 @@ def _keep_freed_memory() -> None:
     It keeps up to twice the size of the largest block that it has freed, for blocks of up to 32 MB (see mallopt(3)).
     """
     torch.empty(31 << 20, dtype=torch.uint8)
-
-
-def existing_weights(path: str | Path, remedy: str) -> Path:
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise SceneviewsError(f"there is no weight file at {file}. {remedy}")
-    return file
-
-
-def fold_batch_norm(
-    kernel: torch.Tensor, bias: torch.Tensor, norm: list[torch.Tensor], epsilon: float
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Merge a batch norm (gamma, beta, mean, variance) into the convolution before it."""
-    gamma, beta, mean, variance = norm
-    scale = gamma / (variance + epsilon).sqrt()
-    return kernel * scale.view(-1, *[1] * (kernel.ndim - 1)), (bias - mean) * scale + beta

@@ -82,9 +82,13 @@ class AstFrontEnd(nn.Module):
         if self.sample_rate != 16_000:
             raise ValueError("only AST models for 16 kHz audio are supported")
         self.frames: int = settings["max_length"]
-        self.mean, self.spread = (settings["mean"], 2 * settings["std"]) if settings["do_normalize"] else (0, 1)
+        self.mean: float = settings["mean"] if settings["do_normalize"] else 0
+        self.spread: float = 2 * settings["std"] if settings["do_normalize"] else 1
         self.taper = nn.Buffer(torch.hann_window(self.frame, periodic=False))
-        filters, _ = get_mel_banks(settings["num_mel_bins"], self.n_fft, self.sample_rate, 20, 0, 100, -500, 1)
+        no_warping = {"vtln_low": 100, "vtln_high": -500, "vtln_warp_factor": 1}
+        filters, _ = get_mel_banks(
+            settings["num_mel_bins"], self.n_fft, self.sample_rate, low_freq=20, high_freq=0, **no_warping
+        )
         self.filters = nn.Buffer(functional.pad(filters, (0, 1)).T)
 
     def forward(self, clips: torch.Tensor) -> torch.Tensor:

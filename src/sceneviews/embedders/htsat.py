@@ -12,9 +12,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from sceneviews.embedders.base import fold_batch_norm
 from sceneviews.embedders.front_ends import ClapFrontEnd
 from sceneviews.embedders.pooling import pool_over_time
+from sceneviews.embedders.weights import fold_batch_norm
 
 _MASKED = -100.0
 

@@ -1,6 +1,5 @@
 """SoundNet's conv5 features, as the second paper computes them."""
 
-import pickle
 import zipfile
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +12,10 @@ from torch.nn import functional
 
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.files import file_digest
-from sceneviews.embedders.base import EMBEDDING, Embedder, existing_weights, fold_batch_norm
+from sceneviews.embedders.base import EMBEDDING, Embedder
+from sceneviews.embedders.pickled_arrays import read_pickled
 from sceneviews.embedders.pooling import pool_over_time
+from sceneviews.embedders.weights import existing_weights, fold_batch_norm
 
 _REMEDY = "Set features.weights to SoundNet's sound8.npy, as linked from github.com/eborboihuc/SoundNet-tensorflow."
 _SHAPES = ((64, 1, 1, 16), (32, 1, 16, 32), (16, 1, 32, 64), (8, 1, 64, 128), (4, 1, 128, 256))
@@ -23,7 +24,10 @@ _MIN_SAMPLES = 2_048
 
 
 class SoundNet(Embedder):
-    """The mean over time of conv5, on audio at 48 kHz. `weights` is `sound8.npy`, or an `.npz` of its arrays."""
+    """The mean over time of conv5, on audio at 48 kHz. `weights` is `sound8.npy`, or an `.npz` of its arrays.
+
+    The layers are conv2 to conv5.
+    """
 
     weights: str | Path | None = None
 
@@ -54,49 +58,11 @@ class SoundNet(Embedder):
             raise SceneviewsError(f"{self._file} is not a SoundNet weight file ({error}). {_REMEDY}") from None
 
 
-class _Record:
-    """Stands in for NumPy's classes while unpickling: it keeps their arguments and state, and does nothing."""
-
-    state: Any
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-    def array(self) -> np.ndarray:
-        _, shape, dtype, fortran, data = self.state
-        if dtype.arguments[0] not in ("f4", "f8"):
-            raise ValueError("it holds arrays that are not floats")
-        raw = data.encode("latin1") if isinstance(data, str) else data
-        return np.frombuffer(raw, dtype.state[1] + dtype.arguments[0]).reshape(shape, order="F" if fortran else "C")
-
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type:
-        if module.partition(".")[0] == "numpy" and name in ("ndarray", "dtype", "_reconstruct"):
-            return _Record
-        if (module, name) == ("_codecs", "encode"):
-            return _Latin1
-        raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
-
-
-class _Latin1(bytes):
-    """How pickle protocol 2 spells bytes."""
-
-    def __new__(cls, text: str, encoding: str) -> "_Latin1":
-        return super().__new__(cls, text, "latin1")
-
-
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:
     if zipfile.is_zipfile(path):
         with np.load(path, allow_pickle=False) as archive:
             return dict(archive)
-    with path.open("rb") as file:
-        np.lib.format.read_magic(file)
-        np.lib.format.read_array_header_1_0(file)
-        layers = _Unpickler(file, encoding="latin1").load().state[-1][0]
+    layers = read_pickled(path)
     return {f"conv{n}/{name}": layers[f"conv{n}"][name].array() for n in range(1, 6) for name in _ARRAYS}
 
 
@@ -123,8 +89,8 @@ class Network(nn.Module):
 
     def _activations(self, clips: torch.Tensor) -> dict[str, torch.Tensor]:
         """The outputs of conv2 to conv5, each (clips, channels, time)."""
-        samples = torch.sym_max(clips.shape[-1], _MIN_SAMPLES)
-        steps = (samples // 2 + 1) // 8
+        samples: Any = torch.sym_max(clips.shape[-1], _MIN_SAMPLES)
+        steps = (samples // 2 + 1) // 8  # After conv1's stride of 2 and its pooling by 8.
         clips = functional.pad(256 * clips, (32, 16 * (steps + 4) - 32 - clips.shape[-1]))
         # As images one row high, since only 2-D convolution and pooling have fast channels-last kernels.
         maps = functional.conv2d(_as_image(clips), self.kernels[0], self.biases[0])

@@ -46,15 +46,16 @@ def test_the_cores_share_the_windows_of_the_last_clip(openl3_weights, two_thread
     assert embedder(np.zeros((3, RATE), np.float32), RATE).shape == (3, 512)  # Six windows each.
 
 
-@pytest.mark.parametrize("available", [True, False])
-def test_the_fused_path_equals_the_plain_one_and_gives_way_to_it(openl3_weights, monkeypatch, available):
+@pytest.mark.parametrize("kernel", ["right", "missing", "wrong"])
+def test_the_fused_path_equals_the_plain_one_and_gives_way_to_it(openl3_weights, monkeypatch, kernel):
     calls = []
 
     def cudnn(*arguments):
         calls.append(1)
-        if not available:
+        if kernel == "missing":
             raise RuntimeError("no engine")
-        return functional.conv2d(*arguments).relu()
+        maps = functional.conv2d(*arguments)
+        return maps.relu() if kernel == "right" else maps
 
     monkeypatch.setattr(torch, "cudnn_convolution_relu", cudnn)
     embedder = sceneviews.OpenL3(openl3_weights, "linear", precision="float32", device="cpu")
@@ -62,7 +63,7 @@ def test_the_fused_path_equals_the_plain_one_and_gives_way_to_it(openl3_weights,
     expected = embedder(clip, RATE)
     embedder.network().fused = True
     assert relative_error(embedder(clip, RATE), expected) < 1e-6
-    assert len(calls) == (7 if available else 1)
+    assert len(calls) == (7 if kernel == "right" else 1)
 
 
 @pytest.mark.gpu

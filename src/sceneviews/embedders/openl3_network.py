@@ -23,6 +23,8 @@ CHANNELS = (1, 64, 64, 128, 128, 256, 256, 512, 512)
 _FRAME_HOP, _MEL_FRAMES = 242, 199
 _EPSILON = 1e-3
 _BYTES_PER_WINDOW = 40e6
+_FUSED_TOLERANCE = 0.02
+"""A few times the rounding of bfloat16."""
 _USUAL_HOP = RATE // 10
 _POOLED = {2: 4, 4: 2, 6: 1}
 """The convolutions that pooling follows, and how many frequency bands each keeps apart as a layer."""
@@ -98,6 +100,7 @@ class Network(nn.Module):
         super().__init__()
         self.front_end = FrontEnd(input_repr)
         self.size, self.spacing, self.dtype, self.fused = size, spacing, dtype, fused
+        self.checked: set[int] = set()
         # The input's batch norm stays apart: folding it in would change the zero padding.
         scale, shift = fold_batch_norm(torch.ones(1), torch.zeros(1), layers[0], _EPSILON)
         self.scale, self.shift = scale.item(), shift.item()
@@ -163,27 +166,44 @@ class Network(nn.Module):
         """The maps after each pooling and after the last convolution: (n, channel, frequency, time), channels last."""
         images = self.front_end(windows) * self.scale + self.shift
         maps = images.to(self.dtype).unsqueeze(-1).permute(0, 3, 1, 2)
-        *hidden, last = zip(self.kernels, self.biases, strict=True)
-        for number, (kernel, bias) in enumerate(hidden, 1):
-            maps = self._convolve(maps, kernel, bias, pool=number in _POOLED)
+        for number in range(1, len(self.kernels)):
+            maps = self._convolve(maps, number)
             if number in _POOLED:
                 yield maps
-        yield functional.conv2d(maps, *last, padding=1)
+        yield functional.conv2d(maps, self.kernels[-1], self.biases[-1], padding=1)
 
-    def _convolve(self, maps: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor, pool: bool) -> torch.Tensor:
-        """A convolution with its ReLU and, if asked, 2 by 2 max pooling."""
+    def _convolve(self, maps: torch.Tensor, number: int) -> torch.Tensor:
+        """A convolution with its ReLU and any pooling. The fused form must first match the plain one on one window."""
+        layer = self.kernels[number - 1], self.biases[number - 1], number in _POOLED
         if self.fused:
             try:
-                active = torch.cudnn_convolution_relu(maps, kernel, bias, (1, 1), (1, 1), (1, 1), 1)
-                return _pool_without_indices(active) if pool else active
+                found = _fused_convolution(maps, *layer)
+                if number not in self.checked:
+                    _require_close(found[:1], _plain_convolution(maps[:1], *layer))
+                    self.checked.add(number)
+                return found
             except torch.OutOfMemoryError:
                 raise
             except RuntimeError as error:
                 self.fused = False
                 _log.warning("OpenL3 uses plain convolutions, since cuDNN could not fuse them here: %s", error)
-        maps = functional.conv2d(maps, kernel, bias, padding=1)
-        # Pooling before the ReLU is the same and a quarter of the work.
-        return (functional.max_pool2d(maps, 2) if pool else maps).relu_()
+        return _plain_convolution(maps, *layer)
+
+
+def _plain_convolution(maps: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor, pool: bool) -> torch.Tensor:
+    maps = functional.conv2d(maps, kernel, bias, padding=1)
+    # Pooling before the ReLU is the same and a quarter of the work.
+    return (functional.max_pool2d(maps, 2) if pool else maps).relu_()
+
+
+def _fused_convolution(maps: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor, pool: bool) -> torch.Tensor:
+    active = torch.cudnn_convolution_relu(maps, kernel, bias, (1, 1), (1, 1), (1, 1), 1)
+    return _pool_without_indices(active) if pool else active
+
+
+def _require_close(found: torch.Tensor, expected: torch.Tensor) -> None:
+    if not (found - expected).float().norm() <= _FUSED_TOLERANCE * expected.float().norm():
+        raise RuntimeError("its result differs from the plain one")
 
 
 def _pool_without_indices(maps: torch.Tensor) -> torch.Tensor:

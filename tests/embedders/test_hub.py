@@ -1,14 +1,17 @@
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from small_models import RATE, saved
-from support import Trap, relative_error, scene, train
+from support import PROJECT, Trap, relative_error, scene, train
 
 import sceneviews
 from sceneviews import SceneviewsError
+from sceneviews.experiments.run_folder import read_config
+from sceneviews.inference.saved_model import read_model
 
 WINDOWS = {"ast": 15_920, "whisper": RATE, "clap": 2 * RATE}
 
@@ -114,3 +117,14 @@ def test_equal_windows_give_the_vectors_and_the_cache_key_of_0_1_0(kind):
     halves = np.stack([scene(pitch, 0, 2, RATE)[: WINDOWS[kind] * 7 // 10] for pitch in (300, 4000)])
     assert relative_error(equal(halves.ravel(), RATE), full(halves, RATE).mean(0)) < 1e-5
     assert equal.identity().keys() == {"kind", "weights", "layer", "precision"} < full.identity().keys()
+
+
+def test_a_run_of_0_1_0_keeps_its_equal_windows():
+    """A stored run's log-mel embedder is swapped for the settings that 0.1.0 wrote for a hub model."""
+    with zipfile.ZipFile(PROJECT / "tests/stored/0.1.0.zip") as archive:
+        archive.extractall()
+    run = Path("runs/stems")
+    for path in (run / "model/model.json", run / "config.yaml"):
+        path.write_text(path.read_text().replace("LogMel", "Hub").replace("bands", "layer"))
+    [embedder] = read_model(run).extractor.embedders.values()
+    assert embedder.windows == read_config(run)["features"]["windows"] == "equal"

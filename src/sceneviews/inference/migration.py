@@ -8,6 +8,7 @@ import torch
 from sceneviews.core.records import MIXTURE
 from sceneviews.core.storing import restore
 from sceneviews.core.targets import Trusted
+from sceneviews.embedders.hub import Hub
 from sceneviews.pipeline.chain import Pipeline
 from sceneviews.pipeline.novelty import Novelty
 from sceneviews.pipeline.projection import Projection
@@ -28,6 +29,10 @@ def from_format_1(
     threshold = old["threshold_"]
     if not (0.09 < old["sharpness_"] < 9 and 0 < old["radius_"] < math.inf and 0 <= (threshold or 0) < math.inf):
         raise ValueError("its description is damaged")
+
+    for embedder in fields["extractor"].embedders.values() if fields["extractor"] else ():
+        if isinstance(embedder, Hub):
+            embedder.windows = "equal"
 
     scaling = old["scaling_"]
     scaling.rooted_ = dict.fromkeys([MIXTURE, *scaling.moments_], scaling.rooted_)

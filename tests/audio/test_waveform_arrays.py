@@ -38,6 +38,7 @@ def test_an_array_that_is_not_clearly_audio_is_refused(samples, cause):
 def test_soundfiles_stereo_is_one_clip_even_out_of_phase():
     stereo, embedder = torch.stack([CLIP, -CLIP], 1).numpy(), sceneviews.LogMel()
     assert torch.equal(embedder(stereo, RATE), embedder(CLIP, RATE))
+    assert torch.equal(sceneviews.separate(stereo).foreground, sceneviews.separate(CLIP).foreground)
     assert torch.equal(as_clips(stereo, channel=1), -CLIP)
     assert torch.equal(as_clips(np.stack([stereo] * 3)), CLIP.expand(3, -1))
     assert as_clips(stereo.T).shape == (2, len(CLIP))

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 from pydantic import PositiveFloat, PositiveInt
 
+from sceneviews.audio.arrays import as_clips
 from sceneviews.audio.waveforms import as_waveforms, pieces
 from sceneviews.core.component import Component, create
 from sceneviews.core.cores import map_on_cores
@@ -54,8 +55,8 @@ class Separator(Component):
             raise SceneviewsError("separation.hop must be at most half of separation.n_fft")
 
     def __call__(self, waveforms: Any) -> Stems:
-        """Separate (..., samples), on the device that holds them."""
-        return self.with_convergence(waveforms)[0]
+        """Separate (..., samples), on the device that holds them. soundfile's (samples, channels) is one clip."""
+        return self.with_convergence(as_clips(waveforms))[0]
 
     def with_convergence(self, waveforms: Any) -> tuple[Stems, torch.Tensor]:
         """The stems, and for each clip whether RPCA met its tolerance. Those of a clip that did not are less exact."""

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import RATE, scene, seeded_soundnet
@@ -57,7 +57,9 @@ def test_new_settings_drop_the_old_network_and_fingerprint(soundnet_weights):
 @pytest.mark.parametrize("clips", [CLIPS, np.stack([clip[: len(CLIPS[0])] for clip in CLIPS])], ids=["list", "array"])
 def test_an_embedder_works_in_scikit_learn(clips):
     pipeline = make_pipeline(sceneviews.LogMel(8, sample_rate=RATE), StandardScaler(), LogisticRegression())
-    assert cross_val_score(pipeline, clips, LABELS, cv=2).tolist() == [1, 1]
+    vectors = np.stack([sceneviews.LogMel(8)(clip, RATE) for clip in clips])
+    expected = cross_val_predict(pipeline[1:], vectors, LABELS, cv=2, method="predict_proba")
+    assert cross_val_predict(pipeline, clips, LABELS, cv=2, method="predict_proba") == pytest.approx(expected)
     search = GridSearchCV(pipeline, {"logmel__bands": [6]}, cv=2).fit(clips, LABELS)
     reloaded = pickle.loads(pickle.dumps(search.best_estimator_))
     assert reloaded.predict(clips).tolist() == LABELS and reloaded[:1].transform(clips).shape == (8, 54)

@@ -8,7 +8,7 @@ import torch
 from sklearn.svm import SVC
 
 from sceneviews import SVM
-from sceneviews.classifiers import pairs
+from sceneviews.classifiers import pairs, svm
 from sceneviews.core.storing import dump, restore
 
 
@@ -25,13 +25,14 @@ def clusters(sizes, width):
 @pytest.mark.parametrize(("kernel", "width"), [("linear", 4), ("linear", 60), ("rbf", 8)])
 def test_margins_equal_libsvms_for_classes_of_any_size(kernel, width, monkeypatch):
     monkeypatch.setattr(pairs, "_SHARED_CALL_ROWS", 100)
+    monkeypatch.setattr(svm, "_MARGINS_IN_CACHE", 2**16)
     rows, labels, fresh = clusters([3, 90, 1, *range(2, 24), 70, 5], width)
     ours = SVM(C=0.5, kernel=kernel).fit(rows, labels)
     theirs = SVC(
         C=0.5, kernel=kernel, gamma=0.5 / rows.var(0).sum(), class_weight="balanced", decision_function_shape="ovo"
     )
     first, second = np.triu_indices(len(fresh), 1)
-    margins = ours._margins(torch.tensor(fresh) - ours.mean_)[first, second].T
+    margins = torch.cat([*ours._margins(torch.tensor(fresh) - ours.mean_)])[first, second].T
     np.testing.assert_allclose(margins, theirs.fit(rows, labels).decision_function(fresh), atol=0.02)
 
 
@@ -61,5 +62,5 @@ def test_an_rbf_machine_saved_by_the_first_release_gives_its_margins():
     loaded = restore({"kind": "SVM", "settings": {"dict": {"kernel": "rbf"}}, "state": state}, tensors)
     rows = torch.tensor([[0.2], [1.4], [2.9]])
     by_pair = torch.zeros(3, 4).index_put(tuple(places), duals) @ (-0.5 * (support - rows.T) ** 2).exp()
-    torch.testing.assert_close(loaded._margins(rows)[[0, 0, 1], [1, 2, 2]], by_pair + intercepts[:, None])
+    torch.testing.assert_close(torch.cat([*loaded._margins(rows)])[[0, 0, 1], [1, 2, 2]], by_pair + intercepts[:, None])
     assert loaded.predict(rows).tolist() == [0, 1, 2]

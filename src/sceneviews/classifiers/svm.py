@@ -1,5 +1,6 @@
 """The one-against-one support vector machine."""
 
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 import torch
@@ -11,7 +12,8 @@ from sceneviews.core.hardware import resolve_device
 from sceneviews.core.linalg import product, total_variance
 
 _MARGIN_SLOPE = 2.0
-_MARGINS_AT_ONCE = 2**24
+_MARGINS_AT_ONCE = 2**25
+_MARGINS_IN_CACHE = 2**19
 
 
 class SVM(Classifier):
@@ -80,18 +82,25 @@ class SVM(Classifier):
     def _kernel(self) -> Kernel:
         return Kernel(self.kernel, self.gamma / self.variance_)
 
-    def _margins(self, rows: torch.Tensor) -> torch.Tensor:
-        """(classes, classes, rows): positive where the first class beats the second."""
+    def _margins(self, rows: torch.Tensor) -> Iterator[torch.Tensor]:
+        """(classes, classes, rows), positive where the first class beats the second, in slices of the first axis."""
+        classes = len(self.classes_)
         if "weights_" in vars(self):
-            return _antisymmetric(product(self.weights_, rows.T) + self.intercepts_[:, None], len(self.classes_))
+            yield _antisymmetric(product(self.weights_, rows.T) + self.intercepts_[:, None], classes)
+            return
         pulls = _sums_by_class(self.duals_, self._kernel()(self.support_, rows), self.sizes_)
-        return (pulls - pulls.transpose(0, 1)).add_(self.offsets_[..., None])
+        size = max(1, _MARGINS_IN_CACHE // (classes * self._chunk_rows()))
+        for start in range(0, classes, size):
+            some = slice(start, start + size)
+            yield (pulls[some] - pulls[:, some].transpose(0, 1)).add_(self.offsets_[some, :, None])
 
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
-        margins = self._margins(rows)
-        winner = margins.sign().relu_().sum(1).T.argmax(1, keepdim=True)
-        # Price et al.'s coupling of the pairwise odds.
-        probabilities = (-margins.mul_(-_MARGIN_SLOPE).logsumexp(1)).T.double().softmax(1)
+        votes, logits = [], []
+        for margins in self._margins(rows):
+            votes.append(margins.sign().relu_().sum(1))
+            logits.append(-margins.mul_(-_MARGIN_SLOPE).logsumexp(1))  # Price et al.'s coupling of the pairwise odds.
+        winner = torch.cat(votes).T.argmax(1, keepdim=True)
+        probabilities = torch.cat(logits).T.double().softmax(1)
         # Where the pairs contradict each other, the vote's winner trades places with the most probable class.
         likeliest = probabilities.argmax(1, keepdim=True)
         highest = probabilities.gather(1, likeliest)

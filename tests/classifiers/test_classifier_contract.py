@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from support import planted_views
 
-from sceneviews import KNN, MLP, SVM, Blend, Logistic, NaiveBayes, SceneviewsError
+from sceneviews import KNN, MLP, SVM, Blend, Committee, Discriminant, Logistic, NaiveBayes, SceneviewsError
 from sceneviews.core.component import candidates, create
 
 (ROWS,), LABELS = planted_views(1, 120)
@@ -23,6 +23,8 @@ EVERY_KIND = [
     Logistic(),
     MLP(**QUICK),
     Blend(**QUICK),
+    Discriminant(),
+    Committee(**QUICK),
 ]
 
 
@@ -87,7 +89,8 @@ def test_a_rare_class_is_found(classifier):
 
 
 @pytest.mark.parametrize(
-    "classifier", [part for part in EVERY_KIND if not isinstance(part, MLP | Logistic)] + [Blend(**QUICK)]
+    "classifier",
+    [part for part in EVERY_KIND if not isinstance(part, MLP | Logistic)] + [Blend(**QUICK), Committee(**QUICK)],
 )
 def test_probabilities_export_to_onnx_for_any_count_of_rows(classifier):
     onnxruntime = pytest.importorskip("onnxruntime")

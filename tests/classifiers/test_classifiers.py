@@ -64,13 +64,13 @@ def test_each_fusion_is_what_its_name_says():
         (Fusion("view", 0, keep_original=True), (alone(first) + alone(original)) / 2),
     ]:
         fusion.fit(NaiveBayes(), views, torch.tensor(original), torch.tensor(labels))
-        np.testing.assert_allclose(fusion.predict_proba(views, torch.tensor(original)), expected, atol=1e-8)
+        np.testing.assert_allclose(fusion.probabilities(views, torch.tensor(original)), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize(
     ("classifier", "expected"),
     [
-        (SVM(C=0.01), [77.10, 72.78, 74.38, 74.63]),
+        (SVM(C=0.01, balanced=False), [77.10, 72.78, 74.38, 74.63]),
         (KNN(1, "cosine"), [76.36, 74.32, 75.93, 75.93]),
         (NaiveBayes(), [71.05, 68.27, 69.94, 69.63]),
     ],
@@ -87,5 +87,5 @@ def test_paper_1s_table_on_its_own_embeddings(reference, classifier, expected):
 
     (train, labels), (test, truth) = load("train", "val"), load("test")
     fusions = [Fusion("view", "fg"), Fusion("view", "bg"), Fusion("early"), Fusion("mean")]
-    found = [fusion.fit(classifier, train, None, labels).predict_proba(test, None).argmax(1) for fusion in fusions]
-    assert [round(100 * np.mean(labels == truth.numpy()), 2) for labels in found] == expected
+    found = [fusion.fit(classifier, train, None, labels).probabilities(test, None).argmax(1) for fusion in fusions]
+    assert [round(100 * float((labels == truth).double().mean()), 2) for labels in found] == expected

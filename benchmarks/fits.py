@@ -1,6 +1,6 @@
 """Cases that start from features, and their peers. mvlearn's run on old libraries, so imports are made as needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.inputs import published, wide
-from benchmarks.measure import peak_megabytes, timed
+from benchmarks.measure import call, command, peak_megabytes, timed
 
 Facts = dict[str, Any]
 EPOCHS = 30
@@ -97,6 +97,35 @@ def classifier(library: str, kind: str, train: int, test: int) -> Facts:
     chosen = getattr(sceneviews, kind)() if library == "sceneviews" else peers[kind]()
     facts, accuracy = timed(lambda: chosen.fit(rows[:train], labels[:train]).score(rows[train:], labels[train:]))
     return facts | {"accuracy": round(100 * accuracy, 2)}
+
+
+def write_classes(count: int, classes: int, width: int = 256) -> None:
+    """vectors.npz: overlapping clusters, one a class, with a fifth of each class's rows for the test."""
+    random, labels = np.random.default_rng(0), np.arange(count) % classes
+    centres = 0.35 * random.standard_normal((classes, width), np.float32)
+    rows = centres[labels] + random.standard_normal((count, width), np.float32)
+    split = np.where(np.arange(count) // classes % 5 == 0, "test", "train")
+    np.savez("vectors.npz", features=rows, label=labels, split=split)
+
+
+def svm_on_classes() -> Facts:
+    """Fitting and predicting vectors.npz."""
+    from sceneviews import SVM
+
+    with np.load("vectors.npz") as file:
+        rows, labels, test = file["features"], file["label"], file["split"] == "test"
+    SVM().fit(rows[:2], labels[:2])
+    facts, accuracy = timed(lambda: SVM().fit(rows[~test], labels[~test]).score(rows[test], labels[test]))
+    return facts | {"accuracy": round(100 * accuracy, 2)}
+
+
+def classes() -> Iterator[str]:
+    """The suite of many classes: the SVM alone, and a whole run with default settings."""
+    for count, class_count in ((3_000, 15), (3_000, 150), (10_000, 1_000)):
+        write_classes(count, class_count)
+        size = f"{count:,} rows in {class_count:,} classes"
+        yield call("fits.svm_on_classes").row(f"the SVM, {size}")
+        yield command("train", "dataset=embeddings", "dataset.path=vectors.npz").row(f"a default run, {size}")
 
 
 def read_manifest() -> Facts:

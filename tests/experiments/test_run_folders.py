@@ -105,6 +105,14 @@ def test_a_run_deletes_all_of_an_earlier_run_and_nothing_else(earlier, monkeypat
     assert all(contents()[name] == b"mine" for name in MINE)
 
 
+@pytest.mark.parametrize(("model", "name"), [("mcca", "vectors.npz-mcca"), ("none", "vectors.npz")])
+def test_a_default_folder_is_named_after_the_data_the_model_and_the_key(model, name):
+    views = "none" if model == "none" else "city"
+    assert cli("train", *quick_settings(make_embeddings(), f"views={views}", f"model={model}")).status == 0
+    (folder,) = Path("outputs").iterdir()
+    assert folder.name == f"{name}-{run_folder.read_contents(folder).key}"
+
+
 def test_a_study_replaces_a_run_as_any_run_does():
     settings = quick_settings(make_embeddings(), "model=mcca")
     train(None, *settings, folder="run")

@@ -85,9 +85,10 @@ def _claim(config: Config, plan: Plan, key: str) -> Iterator[Path]:
     if ranks.rank() > 0:
         yield ranks.gather(Path())[0]
         return
-    dataset = plan.corpus.name.partition(",")[0]
-    name = run_folder.slug(f"{dataset}-{type(plan.recipe.models[0]).__name__}").lower()
-    with run_folder.claim(config["output_dir"], f"{name}-{key}", config["overwrite"]) as folder:
+    name, model = plan.corpus.name.partition(",")[0], plan.recipe.models[0]
+    if model.projects:
+        name += f"-{type(model).__name__}"
+    with run_folder.claim(config["output_dir"], f"{run_folder.slug(name).lower()}-{key}", config["overwrite"]) as folder:
         yield ranks.gather(folder)[0]
 
 

@@ -35,8 +35,8 @@ _MOST_BARS = 20
 
 class Summary(NamedTuple):
     text: str
-    finished: int
     failed: int
+    """The number of jobs that did not finish."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def write(jobs: list[JobResult], folder: Path, show_test: bool = False) -> Summa
     paragraphs = ["\n".join([*sentences, f"Sweep report: {folder / REPORT}"])]
     if settings:
         paragraphs.insert(0, plain_table(_table(keys, settings, tuple(_SCORES) if show_test else _VALIDATION_SCORES)))
-    return Summary(readable("\n\n".join(paragraphs)), len(finished), len(jobs) - len(finished))
+    return Summary(readable("\n\n".join(paragraphs)), len(jobs) - len(finished))
 
 
 def _job_sentences(jobs: list[JobResult], finished: list[RunMetrics]) -> list[str]:

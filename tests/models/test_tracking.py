@@ -141,7 +141,7 @@ def test_a_fit_shows_a_progress_bar_only_on_a_terminal(monkeypatch):
         monkeypatch.setattr(sys, "stdout", screen := io.StringIO())
         screen.isatty = lambda terminal=terminal: terminal
         MvLDAN(epochs=2, min_steps=0).fit([torch.randn(20, 3)], torch.arange(20) % 2)
-        assert "Epoch 1" in screen.getvalue() if terminal else screen.getvalue() == ""
+        assert "Fit, epoch 2 of 2" in screen.getvalue() if terminal else screen.getvalue() == ""
 
 
 def test_tensorboard_gets_each_fits_curves_from_step_zero_and_the_results():

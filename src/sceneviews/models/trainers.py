@@ -11,6 +11,7 @@ import pytorch_lightning as lightning
 import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.callbacks import Checkpoint, ProgressBar, TQDMProgressBar
+from pytorch_lightning.callbacks.progress.tqdm_progress import Tqdm
 
 from sceneviews.core import ranks
 from sceneviews.core.errors import SceneviewsError
@@ -34,6 +35,20 @@ _LEAST = {
 }
 _NO_TRAINING_AT_ZERO = ("max_epochs", "max_steps", "limit_train_batches")
 _STEPS_PER_REFRESH = 10
+
+
+class _NamedBar(TQDMProgressBar):
+    """Says which of a run's many fits this is, and counts epochs from 1, as the report does."""
+
+    def on_train_epoch_start(self, trainer: lightning.Trainer, *arguments: Any) -> None:
+        super().on_train_epoch_start(trainer, *arguments)
+        name, last = getattr(trainer.logger, "prefix", "fit"), trainer.max_epochs or -1
+        of_all = f" of {last}" if last > 0 else ""
+        self.train_progress_bar.set_description(f"{name.capitalize()}, epoch {trainer.current_epoch + 1}{of_all}")
+
+    def init_validation_tqdm(self) -> Tqdm:
+        """Validation is one batch, so its bar would only flicker."""
+        return Tqdm(disable=True)
 
 
 def make_callbacks(training: Training) -> list[lightning.Callback]:
@@ -83,7 +98,7 @@ def make_trainer(
     if "max_steps" in training.trainer and "max_epochs" not in training.trainer and arguments["max_steps"] > 0:
         arguments["max_epochs"] = -1
     if arguments["enable_progress_bar"] and not any(isinstance(item, ProgressBar) for item in callbacks):
-        callbacks = [*callbacks, TQDMProgressBar(_STEPS_PER_REFRESH)]
+        callbacks = [*callbacks, _NamedBar(_STEPS_PER_REFRESH)]
     try:
         return lightning.Trainer(callbacks=list(callbacks), **arguments)
     except (MisconfigurationException, ValueError, TypeError, RuntimeError, ImportError) as error:

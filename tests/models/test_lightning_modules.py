@@ -1,8 +1,10 @@
 """The LightningModules alone, and the estimators' fits under Lightning."""
 
+import gc
 import os
 import signal
 import warnings
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -156,6 +158,22 @@ def test_a_damaged_checkpoint_only_costs_the_fit(resumable):
     expected = model.fit(views, labels, training=resumable).transform(views)
     next(Path("saved").iterdir()).write_bytes(b"cut")
     assert np.array_equal(model.fit(views, labels, training=resumable).transform(views), expected)
+
+
+def test_a_fits_copy_of_the_views_is_freed_when_it_ends():
+    copies = []
+
+    class Watch(lightning.Callback):
+        def on_train_start(self, trainer, module):
+            copies.append(weakref.ref(trainer.datamodule.views))
+
+    views, labels = unequal_views()
+    gc.disable()
+    try:
+        MvLDAN(**QUICK).fit(views, labels, (views, labels), Training(callbacks=[Watch()]))
+        assert [copy() is None for copy in copies] == [True]
+    finally:
+        gc.enable()
 
 
 def test_early_stopping_keeps_the_best_epoch():

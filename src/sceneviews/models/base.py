@@ -16,7 +16,7 @@ from sceneviews.core.hardware import resolve_device
 from sceneviews.core.linalg import as_tensor
 from sceneviews.core.precision import float32_precision
 
-CHUNK_ROWS = 4_096
+CHUNK_ROWS = 1_024
 """Rows are projected so many at a time, which bounds the memory."""
 
 

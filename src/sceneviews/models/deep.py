@@ -144,6 +144,7 @@ class DeepModel(MultiViewModel):
         encoder = module.encoder.float().eval().requires_grad_(False).to(device)
         with float32_precision():
             outputs = torch.cat([encoder(chunk) for chunk in data.views.split(CHUNK_ROWS, 1)], 1).double()
+        del data.views  # The Trainer's circular references keep `data` alive long after the fit.
         mean = outputs.mean(1, keepdim=True)
         self.output_mean_ = mean.cpu()
         self.projections_ = self._final_projection(outputs.sub_(mean), data.labels.to(device)).cpu()
@@ -247,13 +248,14 @@ class DeepModel(MultiViewModel):
         return encoders.eval().requires_grad_(False)
 
     def _project(self, rows: torch.Tensor, number: int) -> torch.Tensor:
-        padded = functional.pad(rows.float(), (0, self.input_mean_.shape[2] - rows.shape[1]))
-        inputs = (padded - self.input_mean_[number].to(padded)) / self.input_scale_[number].to(padded)
+        inputs = rows.float()
+        if missing := self.input_mean_.shape[2] - rows.shape[1]:
+            inputs = functional.pad(inputs, (0, missing))
+        inputs = (inputs - self.input_mean_[number].to(inputs)).div_(self.input_scale_[number].to(inputs))
         if self.encoder is None:
             weights, biases = ([layer.to(inputs) for layer in layers] for layers in (self.weights_, self.biases_))
-            outputs = perceptrons(inputs[None], weights, biases, self.activation == "relu", slice(number, number + 1))[
-                0
-            ]
+            this_view = slice(number, number + 1)
+            outputs = perceptrons(inputs[None], weights, biases, self.activation == "relu", this_view)[0]
         else:
             outputs = self._trained_encoders.networks[number].to(rows.device)(inputs[:, : rows.shape[1]])
         return (outputs - self.output_mean_[number].to(rows.device)) @ self.projections_[number].to(rows.device)

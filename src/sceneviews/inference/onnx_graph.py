@@ -173,6 +173,7 @@ def _insert(outline: onnx.GraphProto, placeholder: str, model: onnx.ModelProto) 
     for graph in _graphs(part):
         _add_prefix(graph, f"{placeholder.lower()}/")
         _remove_notes(graph)
+    _remove_unused_constants(part)
     body, position = next(
         (graph, position)
         for graph in _graphs(outline)
@@ -202,6 +203,16 @@ def _remove_notes(graph: onnx.GraphProto) -> None:
     for item in _items(graph):
         item.ClearField("metadata_props")
         item.ClearField("doc_string")
+
+
+def _remove_unused_constants(outermost: onnx.GraphProto) -> None:
+    """The exporter leaves some in the bodies of loops, and onnxruntime would warn of each whenever it loads the file."""
+    graphs = list(_graphs(outermost))
+    used = {name for graph in graphs for node in graph.node for name in node.input}
+    used |= {output.name for graph in graphs for output in graph.output}
+    for graph in graphs:
+        for constant in [constant for constant in graph.initializer if constant.name not in used]:
+            graph.initializer.remove(constant)
 
 
 def _items(graph: onnx.GraphProto) -> list[Any]:

@@ -123,9 +123,8 @@ class Predictor:
         count = len(sources.recordings(recording, sample_rate))
         if count != 1:
             raise SceneviewsError(f"a timeline is of one recording, not {count}; call timelines for several")
-        return self.timelines(recording, sample_rate, segment=segment, hop=hop, unknown=unknown, embeddings=embeddings)[
-            0
-        ]
+        found = self.timelines(recording, sample_rate, segment=segment, hop=hop, unknown=unknown, embeddings=embeddings)
+        return found[0]
 
     def predict_clips(
         self, clips: Sequence[Clip], *, unknown: bool | float = False, on_error: OnError | None = None

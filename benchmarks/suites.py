@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 
+from benchmarks import inference
 from benchmarks.measure import Result, call, command, python, reference
 
 Rows = Iterator[str]
@@ -162,3 +163,7 @@ def gpu() -> Rows:
 
 
 ALL = {suite.__name__: suite for suite in (separate, embed, extract, models, classifiers, train, sweep, predict, gpu)}
+ALL |= {
+    suite.__name__: suite
+    for suite in (inference.timelines, inference.choice_of_smoothing, inference.deployment, inference.openl3_export)
+}

@@ -206,7 +206,7 @@ def _remove_notes(graph: onnx.GraphProto) -> None:
 
 
 def _remove_unused_constants(outermost: onnx.GraphProto) -> None:
-    """The exporter leaves some in the bodies of loops, and onnxruntime would warn of each whenever it loads the file."""
+    """The exporter leaves some in the bodies of loops, and onnxruntime would warn of each when it loads the file."""
     graphs = list(_graphs(outermost))
     used = {name for graph in graphs for node in graph.node for name in node.input}
     used |= {output.name for graph in graphs for output in graph.output}

@@ -95,7 +95,8 @@ def test_a_saved_model_finds_its_weights_in_another_folder_without_transformers(
     assert subprocess.check_output(command, text=True).split() == [first["label"], "False"]
 
 
-def test_without_the_network_the_error_names_a_way_on(monkeypatch, tmp_path):
+def test_without_the_network_the_error_comes_at_once_and_names_a_way_on(monkeypatch, tmp_path):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("it would retry"))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(SceneviewsError, match="features=logmel"):

@@ -1,6 +1,7 @@
 """CLAP (Wu et al., 2023): audio and text in one space."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -99,10 +100,14 @@ class Clap(Embedder):
 
 def _download() -> Path:
     """Files of a fixed revision that are already in the Hugging Face cache are found without the network."""
-    from huggingface_hub import hf_hub_download
+    import huggingface_hub as hub
 
     try:
-        paths = [hf_hub_download(REPOSITORY, name, revision=REVISION) for name in FILES]
+        if not all(isinstance(hub.try_to_load_from_cache(REPOSITORY, name, revision=REVISION), str) for name in FILES):
+            # With no network, the download itself retries for half a minute. A busy server is worth that wait.
+            with suppress(hub.errors.HfHubHTTPError):
+                hub.get_hf_file_metadata(hub.hf_hub_url(REPOSITORY, _CONFIG, revision=REVISION))
+        paths = [hub.hf_hub_download(REPOSITORY, name, revision=REVISION) for name in FILES]
     except Exception as error:  # The hub's client raises many kinds.
         raise SceneviewsError(
             f"CLAP's weights ({REPOSITORY}, 620 MB) are not on this machine, and could not be downloaded "

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from small_models import saved
 from support import relative_error, scene
 
 import sceneviews
@@ -10,11 +11,16 @@ import sceneviews
 CLIPS = np.stack([scene(pitch, pitch, 2, 48_000) for pitch in (300, 900, 2100)])
 
 
-@pytest.fixture(params=["logmel", "soundnet", "openl3"])
+@pytest.fixture(params=["logmel", "soundnet", "openl3", "clap"])
 def embedder(request, openl3_weights, soundnet_weights):
-    weights = {"soundnet": soundnet_weights, "openl3": openl3_weights}.get(request.param)
-    kind = {"logmel": sceneviews.LogMel, "soundnet": sceneviews.SoundNet, "openl3": sceneviews.OpenL3}[request.param]
-    return kind(weights, device="cpu") if weights else kind(device="cpu")
+    if request.param == "clap":
+        saved("clap")
+    return {
+        "logmel": sceneviews.LogMel(device="cpu"),
+        "soundnet": sceneviews.SoundNet(soundnet_weights, device="cpu"),
+        "openl3": sceneviews.OpenL3(openl3_weights, device="cpu"),
+        "clap": sceneviews.Clap("clap", device="cpu"),
+    }[request.param]
 
 
 def test_audio_stays_on_its_device_from_the_stft_to_the_embedding(embedder, monkeypatch):

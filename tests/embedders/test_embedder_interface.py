@@ -1,4 +1,5 @@
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import RATE, scene, seeded_soundnet
+from support import PROJECT, RATE, scene, seeded_soundnet
 
 import sceneviews
 from sceneviews import SceneviewsError
@@ -69,3 +70,11 @@ def test_the_rate_must_be_stated_and_is_no_part_of_the_cache_key():
     with pytest.raises(SceneviewsError, match="sample_rate="):
         sceneviews.LogMel().transform(CLIPS)
     assert sceneviews.LogMel(sample_rate=RATE).identity() == {"kind": "LogMel", "weights": None, "bands": 48}
+
+
+def test_the_manuals_example():
+    [example] = re.findall(r"```python\n(.*?)```", (PROJECT / "docs/embedders.md").read_text("utf-8"), re.DOTALL)
+    names = {}
+    exec(example, names)
+    assert names["vectors"].shape == names["rows"].shape == (4, 432)
+    assert names["layers"].shape == (4, sum(names["widths"].values()))

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 
-from benchmarks import inference
+from benchmarks import embedders, inference
 from benchmarks.measure import Result, call, command, python, reference
 
 Rows = Iterator[str]
@@ -43,26 +43,18 @@ def separate() -> Rows:
 
 
 def embed() -> Rows:
-    for name, usual in (("openl3", 2), ("soundnet", 20), ("logmel", 20), ("hub", 20)):
-        peers = [] if name == "logmel" else [call("sound.plain", name, usual).each(usual)]
-        yield from (peer.row(f"{name}, the plain float32 network, a clip") for peer in peers)
-        if name == "openl3":
-            yield (
-                call("sound.embed", name, usual, {"precision": "float32"}).each(usual).row("openl3 in float32", *peers)
-            )
-        for count in (usual, 10 * usual):
-            yield call("sound.embed", name, count, {}).each(count).row(f"{name}, Python, each of {count} clips", *peers)
+    for name, count in (("clap", 200), ("openl3", 20), ("soundnet", 200), ("logmel", 200), ("hub", 200)):
         yield _extract(count, *_features(name), "views=none").row(f"{name}, command line, each of {count} clips")
 
 
 def extract() -> Rows:
-    rpca, network = call("sound.pyrpca", 2, 1e-7).each(2), call("sound.plain", "openl3", 2).each(2)
+    rpca, network = call("sound.pyrpca", 2, 1e-7).each(2), embedders.plain("openl3", 2)
     route = Result(rpca.seconds + 3 * network.seconds, max(rpca.megabytes, network.megabytes))
     yield route.row("pyrpca and three float32 OpenL3 passes, a clip")
     yield _extract(28, *_features("openl3")).row("the paper's settings, each of 28 clips", route)
     # 128 clips of each class are 15% of DCASE 2018, and so are 8 of each here.
     fast = _extract(112, *_features("openl3"), "experiment=fast", "views.stems_per_class=8")
-    yield fast.row("experiment=fast, each of 112 clips", route, **call("sound.fast_preset_changes").facts)
+    yield fast.row("experiment=fast, each of 112 clips", route)
 
 
 def models() -> Rows:
@@ -153,9 +145,11 @@ def gpu() -> Rows:
     yield loop.row("RPCA by a loop of torch.linalg.svd, a clip")
     for solver in ("products", "eigh"):
         yield call("sound.separate", 64, 2, "cuda", solver).each(64).row(f"RPCA by {solver}, each of 64 clips", loop)
-    plain = call("sound.plain", "openl3", 64, "cuda").each(64)
+    plain = embedders.plain("openl3", 64, "cuda")
     yield plain.row("OpenL3, the plain float32 network, a clip")
-    yield call("sound.embed", "openl3", 64, {}, "cuda").each(64).row("OpenL3, each of 64 clips", plain)
+    yield embedders.ours("openl3", 64, "cuda").row("OpenL3, each of 64 clips", plain)
+    yield embedders.ours("openl3", 64, "cuda", fused=False).row("OpenL3 without fused convolutions", plain)
+    yield embedders.ours("clap", 256, "cuda").row("CLAP, each of 256 clips")
     whole = _extract(700, *_features("openl3"), "device=cuda")
     yield whole.row(
         "extraction with the paper's settings, each of 700 clips", clips_a_second=round(1 / whole.seconds, 1)
@@ -163,6 +157,7 @@ def gpu() -> Rows:
 
 
 ALL = {suite.__name__: suite for suite in (separate, embed, extract, models, classifiers, train, sweep, predict, gpu)}
+ALL["embedders"] = embedders.embedders
 ALL |= {
     suite.__name__: suite
     for suite in (inference.timelines, inference.choice_of_smoothing, inference.deployment, inference.openl3_export)

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import cli, make_embeddings, quick_settings, refusal, train, train_refusal
 
@@ -111,5 +112,7 @@ def test_a_job_returns_its_validation_score_to_hydras_callbacks():
         "        pathlib.Path('score').write_text(str(job_return.return_value))\n"
     )
     sys.path.append(str(Path.cwd()))
-    outcome = train(make_embeddings(width=3), "model=mcca", "+hydra.callbacks.keep._target_=own_parts.Keep")
+    # One label for all test clips, so that the test score is far from the validation score.
+    path = make_embeddings(label=lambda labels, arrays: np.where(arrays["split"] == "test", "class 0", labels))
+    outcome = train(path, "model=mcca", "+hydra.callbacks.keep._target_=own_parts.Keep")
     assert float(Path("score").read_text()) == outcome.metrics["validation_accuracy"] != outcome.metrics["accuracy"]

@@ -75,6 +75,7 @@ def process_state():
     )
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="hydra.main, which the outer app uses, fails on this Python")
 def test_it_runs_twice_inside_another_hydra_app_and_leaves_it_as_it_was(monkeypatch):
     import pytorch_lightning  # noqa: F401  It sets up its own logger when it is first imported.
 

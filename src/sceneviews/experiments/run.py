@@ -88,7 +88,8 @@ def _claim(config: Config, plan: Plan, key: str) -> Iterator[Path]:
     name, model = plan.corpus.name.partition(",")[0], plan.recipe.models[0]
     if model.projects:
         name += f"-{type(model).__name__}"
-    with run_folder.claim(config["output_dir"], f"{run_folder.slug(name).lower()}-{key}", config["overwrite"]) as folder:
+    default_name = f"{run_folder.slug(name).lower()}-{key}"
+    with run_folder.claim(config["output_dir"], default_name, config["overwrite"]) as folder:
         yield ranks.gather(folder)[0]
 
 

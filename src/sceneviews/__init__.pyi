@@ -61,6 +61,7 @@ from .views.base import StemViews as StemViews
 from .views.base import ViewScheme as ViewScheme
 from .views.groups import CrossedViews as CrossedViews
 from .views.groups import GroupViews as GroupViews
+from .views.groups import RestyledView as RestyledView
 from .views.layers import LayerViews as LayerViews
 from .views.layers import RecorderViews as RecorderViews
 from .views.nuisance import NuisanceViews as NuisanceViews

@@ -15,8 +15,8 @@ from sceneviews.core.records import LOCATION, EmbeddingSet, Split
 from sceneviews.experiments.recipe import TUNED, Recipe
 from sceneviews.experiments.trials import Trial
 from sceneviews.models.base import MultiViewModel, Training
-from sceneviews.pipeline.chain import Pipeline
-from sceneviews.pipeline.class_mix import class_shares
+from sceneviews.pipeline.chain import Pipeline, sharpen
+from sceneviews.pipeline.class_mix import UsualMix, class_shares
 from sceneviews.pipeline.fusion import Fusion
 from sceneviews.pipeline.names import NameEvidence
 from sceneviews.pipeline.novelty import Novelty
@@ -44,13 +44,13 @@ class Workbench:
     rows: Projected
     novelty: Novelty
     names: NameEvidence | None
-    usual_shares: torch.Tensor
+    usual: UsualMix
     fitted: dict[Classifier, dict[tuple[str, ...], Classifier]] = field(default_factory=lambda: defaultdict(dict))
 
-    def pipeline(self, classifier: Classifier, fusion: Fusion, sharpness: float = 1.0) -> Pipeline:
+    def pipeline(self, classifier: Classifier, fusion: Fusion) -> Pipeline:
         rows = self.rows
         fusion = fusion.clone().fit(classifier, rows.views, rows.original, rows.labels, self.fitted[classifier])
-        return Pipeline(self.projection, fusion, self.novelty, self.names, sharpness, self.usual_shares)
+        return Pipeline(self.projection, fusion, self.novelty, self.usual, self.names)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class TrainedSystem:
 
     def fused(self, fusion: Fusion) -> Pipeline:
         """The same system with another fusion of its views."""
-        return self.workbench.pipeline(self.classifier, fusion)
+        return self.pipeline.clone(fusion=self.workbench.pipeline(self.classifier, fusion).fusion)
 
 
 def train(
@@ -78,13 +78,18 @@ def train(
     model = choice.model.clone(**trial.learnt) if trial else choice.model
     clips = _training_clips(choice.scheme, data, split, split.train)
     workbench = _fit(recipe, choice.scheme, model, clips, None, training("final"))
+    pipeline = workbench.pipeline(choice.classifier, choice.fusion)
     if trial is None:
-        return TrainedSystem(
-            workbench.pipeline(choice.classifier, choice.fusion), workbench, choice.classifier, {}, None
-        )
-    workbench.novelty.calibrate(np.concatenate(trial.distances))
-    pipeline = workbench.pipeline(choice.classifier, choice.fusion, trial.calibration.sharpness)
-    return TrainedSystem(pipeline, workbench, choice.classifier, _chosen_settings(recipe, choice, trial), trial)
+        return TrainedSystem(pipeline, workbench, choice.classifier, {}, None)
+    chosen = _chosen_settings(recipe, choice, trial)
+    return TrainedSystem(_calibrated(pipeline, trial), workbench, choice.classifier, chosen, trial)
+
+
+def _calibrated(pipeline: Pipeline, trial: Trial) -> Pipeline:
+    sharpness, distances = trial.calibration.sharpness, np.concatenate(trial.distances)
+    probabilities = sharpen(torch.from_numpy(np.concatenate(trial.probabilities)), sharpness)
+    usual = pipeline.usual.measured(probabilities)
+    return pipeline.clone(novelty=pipeline.novelty.calibrated(distances), usual=usual, sharpness=sharpness)
 
 
 def _options(recipe: Recipe) -> list[Sequence[Any]]:
@@ -110,7 +115,7 @@ def _fit(
     shares = class_shares(clips.labels, int(clips.labels.max()) + 1)
     projection, rows = fit_projection(recipe.scaling, scheme, model, clips, held, recipe.adapt, training)
     novelty = Novelty("euclidean" if model.projects else "cosine").fit(rows)
-    return Workbench(projection, rows, novelty, names, shares)
+    return Workbench(projection, rows, novelty, names, UsualMix(shares))
 
 
 def _validate(recipe: Recipe, data: EmbeddingSet, split: Split, training: TrainingFor) -> dict[Candidate, Trial]:
@@ -122,12 +127,12 @@ def _validate(recipe: Recipe, data: EmbeddingSet, split: Split, training: Traini
         for scheme, model in product(recipe.schemes, recipe.models):
             clips = _training_clips(scheme, data, split, fit_rows)
             workbench = _fit(recipe, scheme, model, clips, held, training("validation"))
-            fitted_model = workbench.projection.model
+            fitted_model, projected = workbench.projection.model, workbench.projection.project(held, recipe.adapt)
             for classifier, fusion in product(recipe.classifiers, recipe.fusions):
-                probabilities, distances = workbench.pipeline(classifier, fusion).score(held, recipe.adapt)
+                probabilities, distances = workbench.pipeline(classifier, fusion).decide(projected, held)
                 trial = trials[Candidate(scheme, model, classifier, fusion)]
-                trial.probabilities.append(probabilities)
-                trial.distances.append(distances)
+                trial.probabilities.append(probabilities.numpy())
+                trial.distances.append(distances.numpy())
                 trial.labels.append(held.labels.numpy())
                 trial.units.append(units)
                 trial.learnt = max(trial.learnt, fitted_model.learnt_settings(), key=lambda found: list(found.values()))

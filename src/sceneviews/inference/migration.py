@@ -10,6 +10,7 @@ from sceneviews.core.storing import restore
 from sceneviews.core.targets import Trusted
 from sceneviews.embedders.hub import Hub
 from sceneviews.pipeline.chain import Pipeline
+from sceneviews.pipeline.class_mix import UsualMix
 from sceneviews.pipeline.novelty import Novelty
 from sceneviews.pipeline.projection import Projection
 
@@ -36,12 +37,15 @@ def from_format_1(
 
     scaling = old["scaling_"]
     scaling.rooted_ = dict.fromkeys([MIXTURE, *scaling.moments_], scaling.rooted_)
+    scaling.trust_ = 1.0 if scaling.site_ else 0.0
     novelty = Novelty("euclidean")
     novelty.centres_, novelty.radius_, novelty.damping_ = old["centres_"], old["radius_"], None
     known = [[], []] if threshold is None else [[_FAMILIAR_SHARE], [threshold]]
     novelty.thresholds_ = torch.tensor(known, dtype=torch.float64)
+    classes = len(fields["classes"])
+    usual = UsualMix(torch.full((classes,), 1 / classes))
     projection = Projection(scaling, old["scheme_"], old["model_"])
-    return fields | {"pipeline": Pipeline(projection, old["fusion_"], novelty, sharpness=old["sharpness_"])}
+    return fields | {"pipeline": Pipeline(projection, old["fusion_"], novelty, usual, sharpness=old["sharpness_"])}
 
 
 def _tensor_keys(description: Any) -> list[str]:

@@ -19,6 +19,7 @@ from sceneviews.inference.saved_model import SavedModel
 from sceneviews.inference.training_clips import TrainingClips
 from sceneviews.models.base import NoModel
 from sceneviews.pipeline.chain import Pipeline
+from sceneviews.pipeline.class_mix import UsualMix, class_shares
 from sceneviews.pipeline.fusion import Fusion
 from sceneviews.pipeline.novelty import Novelty
 from sceneviews.pipeline.projection import fit_projection
@@ -43,7 +44,7 @@ def zero_shot(names: Sequence[str], weights: str | Path | None = None, device: s
     scheme = LayerViews(layers=(EMBEDDING,))
     projection, rows = fit_projection(Scaling("none", root=False), scheme, NoModel(device="cpu"), train)
     fusion = Fusion().fit(NearestMean(), rows.views, rows.original, rows.labels)
-    pipeline = Pipeline(projection, fusion, Novelty("cosine").fit(rows))
+    pipeline = Pipeline(projection, fusion, Novelty("cosine").fit(rows), UsualMix(class_shares(train.labels, len(classes))))
     return Predictor(SavedModel(classes, pipeline, extractor, {"clap": embedder.fingerprint}, TrainingClips.of([])))
 
 

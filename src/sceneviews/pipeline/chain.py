@@ -8,6 +8,7 @@ from pydantic import InstanceOf, PositiveFloat
 
 from sceneviews.core.component import Component
 from sceneviews.core.records import LAYERS, EmbeddingSet
+from sceneviews.pipeline.class_mix import UsualMix
 from sceneviews.pipeline.fusion import Fusion
 from sceneviews.pipeline.names import NameEvidence
 from sceneviews.pipeline.novelty import Novelty
@@ -20,15 +21,15 @@ _FLOOR = 1e-3
 class Pipeline(Component):
     """A whole system, made of fitted parts.
 
-    `sharpness` calibrates the probabilities. `usual_shares` is each class's share of the training clips.
+    `sharpness` calibrates the probabilities.
     """
 
     projection: InstanceOf[Projection]
     fusion: InstanceOf[Fusion]
     novelty: InstanceOf[Novelty]
+    usual: InstanceOf[UsualMix]
     names: InstanceOf[NameEvidence] | None = None
     sharpness: PositiveFloat = 1.0
-    usual_shares: InstanceOf[torch.Tensor] | None = None
 
     @property
     def widths(self) -> dict[str, int]:
@@ -38,6 +39,11 @@ class Pipeline(Component):
     @property
     def is_adapted(self) -> bool:
         return bool(self.projection.scaling.site_)
+
+    @property
+    def adaptation(self) -> float:
+        """How far the site's mean and variance were matched, from 0 to 1."""
+        return self.projection.scaling.trust_
 
     def forward(self, streams: dict[str, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         """The probabilities (clips, classes), and each clip's distance from the nearest class (clips,)."""
@@ -70,8 +76,20 @@ class Pipeline(Component):
         return self.novelty.threshold(share)
 
     def adapted(self, site: EmbeddingSet) -> Self:
-        """A copy for the site of these unlabelled clips."""
-        return self.clone(projection=self.projection.adapted(site, 1.0))
+        """A copy for the site of these unlabelled clips.
+
+        A site's clips differ from the training clips through its recorder, but also through its mix of classes, and
+        removing the second would erase the classes themselves. So the site's mean and variance are matched only as far
+        as the evidence says that the mix is the usual one.
+        """
+        streams = site.only(self.projection.scheme.streams).streams
+        trust = self.usual.trust_as_recorded(self._matched(site, 0.0).forward(streams)[0])
+        if trust < 1:
+            trust = max(trust, self.usual.trust_after_matching(self._matched(site, 1.0).forward(streams)[0]))
+        return self._matched(site, trust)
+
+    def _matched(self, site: EmbeddingSet, trust: float) -> Self:
+        return self.clone(projection=self.projection.adapted(site, trust))
 
     def every_fusion(self) -> dict[str, Fusion]:
         """Each view alone and every way of fusing them, by name. There are none without views or a model."""

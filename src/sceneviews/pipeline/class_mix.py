@@ -1,17 +1,63 @@
-"""Whether a site has about the same mix of classes as the training clips."""
+"""Whether a site has about the same mix of classes as the training clips, judged with or without its labels."""
+
+from typing import Self
 
 import torch
+from pydantic import InstanceOf
 
-_ALIKE, _UNLIKE = 0.2, 0.35
+from sceneviews.core.component import Component
+
+# Each pair gives the value at which a site is fully trusted, and the one at which it is not trusted at all.
+_GAP = (0.08, 0.16)
+_GAP_AFTER_MATCHING = (0.1, 0.18)
+_LABELLED_GAP = (0.15, 0.3)
+_INFORMATION = (0.95, 0.8)
+_CLEAR_CLASSES = 0.8
+"""The share of all the information about the class that a model is held to, if its own is not known."""
 
 
 def class_shares(labels: torch.Tensor, classes: int) -> torch.Tensor:
     return labels.bincount(minlength=classes).double() / len(labels)
 
 
-def trust_in_mix(shares: torch.Tensor, usual: torch.Tensor, clips: int) -> float:
-    """One for a site whose classes have the `usual` shares, up to sampling, and zero for one that is far from them."""
-    distance = float((shares - usual).square().sum())
-    by_chance = float((usual * (1 - usual)).sum()) / clips
-    gap = max(0.0, distance - by_chance) ** 0.5
-    return min(1.0, max(0.0, (_UNLIKE - gap) / (_UNLIKE - _ALIKE)))
+def trust_in_labels(labels: torch.Tensor, usual: torch.Tensor, limits: tuple[float, float] = _LABELLED_GAP) -> float:
+    """One for labels that have the `usual` shares, up to sampling, and zero for those that are far from them."""
+    squared_gap = float((class_shares(labels, len(usual)) - usual).square().sum())
+    by_chance = float((usual * (1 - usual)).sum()) / len(labels)
+    return _ramp(max(0.0, squared_gap - by_chance) ** 0.5, *limits)
+
+
+class UsualMix(Component):
+    """What a model gives for clips with the training set's mix of classes.
+
+    `shares` is each class's share, and `information` how much the probabilities differ among validation clips.
+    """
+
+    shares: InstanceOf[torch.Tensor]
+    information: float | None = None
+
+    def measured(self, probabilities: torch.Tensor) -> Self:
+        return self.clone(information=_information(probabilities))
+
+    def trust_as_recorded(self, probabilities: torch.Tensor) -> float:
+        """The mix is usual if the model finds it so without any adapting."""
+        return trust_in_labels(probabilities.argmax(1), self.shares, _GAP)
+
+    def trust_after_matching(self, probabilities: torch.Tensor) -> float:
+        """A very different recorder spoils the model's labels, and hides a usual mix.
+
+        Matching the site's mean and variance then restores them, and the clips fall clearly apart. Clips of one scene
+        are instead left between the classes.
+        """
+        usual = self.information or _CLEAR_CLASSES * float(torch.special.entr(self.shares).sum())
+        clarity = _ramp(_information(probabilities) / usual, *_INFORMATION)
+        return min(clarity, trust_in_labels(probabilities.argmax(1), self.shares, _GAP_AFTER_MATCHING))
+
+
+def _information(probabilities: torch.Tensor) -> float:
+    """The mutual information of clip and class."""
+    return float(torch.special.entr(probabilities.mean(0)).sum() - torch.special.entr(probabilities).sum(1).mean())
+
+
+def _ramp(value: float, full: float, none: float) -> float:
+    return min(1.0, max(0.0, (value - none) / (full - none)))

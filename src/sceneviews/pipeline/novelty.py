@@ -1,5 +1,6 @@
 """How far a clip lies from every class, and what follows from that."""
 
+import copy
 from typing import Literal, Self
 
 import numpy as np
@@ -32,15 +33,16 @@ class Novelty(Component):
         self.damping_: tuple[float, float] | None = None
         return self
 
-    def calibrate(self, familiar: np.ndarray) -> Self:
-        """Keep the quantiles of the validation clips' distances."""
+    def calibrated(self, familiar: np.ndarray) -> Self:
+        """A copy that keeps the quantiles of the validation clips' distances."""
+        result = copy.copy(self)
         # A new clip falls under the k-th of n sorted distances with the chance k / (n + 1).
         ranks = np.ceil(_SHARES * (len(familiar) + 1) - 1e-9).astype(int).clip(max=len(familiar))
-        self.thresholds_ = torch.from_numpy(np.stack([_SHARES, np.sort(familiar)[ranks - 1]]))
-        edge, middle = self.threshold(_FAMILIAR_SHARE), self.threshold(0.5)
+        result.thresholds_ = torch.from_numpy(np.stack([_SHARES, np.sort(familiar)[ranks - 1]]))
+        edge, middle = result.threshold(_FAMILIAR_SHARE), result.threshold(0.5)
         if len(familiar) >= _FEWEST_FOR_DAMPING and edge > middle:
-            self.damping_ = edge, edge - middle
-        return self
+            result.damping_ = edge, edge - middle
+        return result
 
     def distances(self, clips: Projected) -> torch.Tensor:
         rows, centres = self._rows(clips).double(), self.centres_.double()

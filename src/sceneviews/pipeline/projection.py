@@ -10,7 +10,7 @@ from pydantic import InstanceOf
 from sceneviews.core.component import Component
 from sceneviews.core.records import EmbeddingSet
 from sceneviews.models.base import MultiViewModel, Training
-from sceneviews.pipeline.class_mix import class_shares, trust_in_mix
+from sceneviews.pipeline.class_mix import class_shares, trust_in_labels
 from sceneviews.pipeline.scaling import Scaling
 from sceneviews.views.base import ViewScheme
 
@@ -85,11 +85,10 @@ def scale_sites(scaling: Scaling, data: EmbeddingSet, adapt: str | None) -> Embe
     if adapt is None:
         return scaling.transform(data)
     streams = {name: torch.empty_like(rows) for name, rows in data.streams.items()}
-    classes = int(data.labels.max()) + 1
-    usual = class_shares(data.labels, classes)
+    usual = class_shares(data.labels, int(data.labels.max()) + 1)
     for members in data.sites(adapt):
         clips = data.take(members)
-        trust = trust_in_mix(class_shares(clips.labels, classes), usual, len(clips))
+        trust = trust_in_labels(clips.labels, usual)
         for name, rows in scaling.adapted(clips, trust).transform(clips).streams.items():
             streams[name][members] = rows
     return replace(data, streams=streams)

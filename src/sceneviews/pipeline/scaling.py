@@ -42,6 +42,7 @@ class Scaling(Component):
             if train.resolution:
                 self.ranges_[name] *= column_moments(rows)[1].sqrt() > train.resolution
         self.site_: dict[str, torch.Tensor] = {}
+        self.trust_ = 0.0
         return self
 
     def adapted(self, site: EmbeddingSet, trust: float = 1.0) -> Self:
@@ -50,7 +51,7 @@ class Scaling(Component):
         `trust` is how far to go. All the way is right only if the site has the training clips' mix of classes.
         """
         adapted = copy.copy(self)
-        adapted.site_ = {}
+        adapted.site_, adapted.trust_ = {}, trust
         for name, (mean, variance) in self.moments_.items():
             own_mean, own_variance = column_moments(self._compress(name, site.streams[name]))
             enough = len(site) / (len(site) + _PRIOR_CLIPS)

@@ -5,14 +5,18 @@ from typing import Literal
 
 from sceneviews.core.component import Seed
 from sceneviews.views.base import DataOffer, SingleView, ViewScheme
+from sceneviews.views.groups import GroupViews, RestyledView
 from sceneviews.views.layers import LayerViews, RecorderCount
+
+_SITES = ("city", "site", "device", "group")
 
 
 class AutomaticViews(ViewScheme):
     """All that the data and the embedders allow.
 
     For audio that is the joined layers, with simulated recorders and, if an embedder reads text, the class names. The
-    settings are those of `LayerViews`. Ready embeddings are used as they are.
+    settings are those of `LayerViews`. Ready embeddings cannot be heard again, but where they have cities or other
+    sites, restyled copies stand in for the recorders.
     """
 
     recorders: RecorderCount = "auto"
@@ -24,4 +28,7 @@ class AutomaticViews(ViewScheme):
         needs_audio = self.recorders not in ("auto", 0) or self.impulse_responses or self.class_names is True
         if offer.embedders or needs_audio:
             return LayerViews(joined=True, **self.get_params()).suited_to(offer)
+        for group in _SITES:
+            if not GroupViews(group).problems(offer):
+                return RestyledView(group)
         return SingleView()

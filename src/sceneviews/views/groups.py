@@ -71,7 +71,7 @@ class GroupViews(ViewScheme):
         filled, size = self._fill(train.only(self.streams), random)
         before, after = (Counter(data.groups[self.group]) for data in (train, filled))
         self.rows_ = {name: [before[name], after[name]] for name in sorted(before)}
-        filled, size = self._restyled(filled, random), size * (1 + self.restyle)
+        filled, size = restyled(filled, self.group, self.restyle, random), size * (1 + self.restyle)
         names, groups = np.unique(filled.groups[self.group], return_inverse=True)
         labels, extra = filled.labels.numpy(), round(size * self.sharing / (1 - self.sharing))
         self.empty_cells_ = 0
@@ -104,18 +104,6 @@ class GroupViews(ViewScheme):
             rows[len(train) :].lerp_(train.streams[name][second], share)
         return replace(filled, separated=None), size
 
-    def _restyled(self, train: EmbeddingSet, random: np.random.Generator) -> EmbeddingSet:
-        if not self.restyle:
-            return train
-        groups = torch.from_numpy(np.unique(train.groups[self.group], return_inverse=True)[1])
-        offsets, scales = styles(train.mixture, train.labels, groups)
-        neutral, copies = (train.mixture - offsets[groups]) / scales[groups], [train.mixture]
-        for _ in range(self.restyle):
-            drawn = torch.from_numpy(random.integers(len(scales), size=neutral.shape))
-            copies.append(neutral * scales.gather(0, drawn) + offsets.gather(0, drawn))
-        repeated = replace(train, streams={}).take(np.tile(np.arange(len(train)), len(copies)))
-        return replace(repeated, streams={MIXTURE: torch.cat(copies)})
-
     def summary(self) -> dict[str, Any]:
         summary = super().summary()
         if self.empty_cells_:
@@ -124,6 +112,30 @@ class GroupViews(ViewScheme):
             )
             summary["notes"] = [*summary.get("notes", []), note]
         return summary | {"rows_before_and_after_mixup": self.rows_}
+
+
+class RestyledView(ViewScheme):
+    """One view, trained on each row and on so many `copies` of it in the styles of other values of `group`."""
+
+    group: str = "city"
+    copies: Annotated[int, Field(ge=0, le=10)] = 2
+
+    def line_up(self, train: EmbeddingSet, random: np.random.Generator) -> tuple[EmbeddingSet, None]:
+        return restyled(train, self.group, self.copies, random), None
+
+
+def restyled(train: EmbeddingSet, group: str, count: int, random: np.random.Generator) -> EmbeddingSet:
+    """The rows, and copies in which each feature takes the offset and scale of a group drawn at random."""
+    if not count:
+        return train
+    groups = torch.from_numpy(np.unique(train.groups[group], return_inverse=True)[1])
+    offsets, scales = styles(train.mixture, train.labels, groups)
+    neutral, copies = (train.mixture - offsets[groups]) / scales[groups], [train.mixture]
+    for _ in range(count):
+        drawn = torch.from_numpy(random.integers(len(scales), size=neutral.shape))
+        copies.append(neutral * scales.gather(0, drawn) + offsets.gather(0, drawn))
+    repeated = replace(train, streams={}).take(np.tile(np.arange(len(train)), len(copies)))
+    return replace(repeated, streams={MIXTURE: torch.cat(copies)})
 
 
 def styles(rows: torch.Tensor, labels: torch.Tensor, groups: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

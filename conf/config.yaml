@@ -37,6 +37,7 @@ splits:
   test_share: 0.2  # Only where the data has no split or folds
   validation_share: 0.2
   validation_rounds: 1
+  validation_clips: 0  # Add rounds until about so many clips have been held out
   keep_together: auto  # A group, or none
   leave_out: null  # A group whose values each become the test set in turn
   seed: 0

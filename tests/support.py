@@ -226,3 +226,8 @@ class Trap:
 def entries(cache="cache"):
     found = Path(cache).glob("features-v1/*/*/[!.]*")
     return {path.relative_to(cache): path.read_bytes() for path in found if path.parts[-3] != "files"}
+
+
+def vectors(cache="cache"):
+    """The entries that are embeddings. Others hold one number about a clip, such as its silent share."""
+    return {path: content for path, content in entries(cache).items() if len(content) > 8}

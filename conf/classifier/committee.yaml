@@ -2,4 +2,4 @@ defaults:
   - mlp
 
 _target_: sceneviews.Committee
-shrinkage: 0.3  # Of the discriminant
+shrinkage: 0.1  # Of the discriminant

@@ -7,3 +7,5 @@ defaults:
   - override /classifier@baseline: svm
 
 fall_back: true
+splits:
+  validation_clips: 500

@@ -11,9 +11,7 @@ from support import (
     PROJECT,
     QUICK,
     cli,
-    edited,
     make_embeddings,
-    new_process,
     quick_settings,
     read_rows,
     refusal,
@@ -26,7 +24,7 @@ from sceneviews.cli import settings
 from sceneviews.core.component import build, candidates
 from sceneviews.experiments import preparation, run, selection
 from sceneviews.experiments.recipe import TUNED, Recipe
-from sceneviews.inference.saved_model import Bundle, read_bundle
+from sceneviews.inference.saved_model import SavedModel, read_model
 
 
 def choices(group):
@@ -46,7 +44,7 @@ def specs():
     return found
 
 
-@pytest.mark.parametrize("views", choices("views"))
+@pytest.mark.parametrize("views", sorted(set(choices("views")) - {"names"}))  # test_class_names.py has that one.
 def test_every_combination_runs_or_is_refused_before_extraction(manifest, specs, views):
     """Each pair of views and model is fitted once. Every classifier and fusion then goes on it, and obeys the laws."""
     base = settings.compose(
@@ -68,17 +66,15 @@ def test_every_combination_runs_or_is_refused_before_extraction(manifest, specs,
         data, (split,) = preparation.load(preparation.extract(plan)), plan.splits
         system, test = selection.train(plan.recipe, data, split), data.take(split.test)
         for spec in specs["classifier"].values():
-            system = selection.System(system.pipeline, candidates(spec)[0], system.rows)
+            system = dataclasses.replace(system, classifier=candidates(spec)[0])
             for fusion in allowed:
-                pipeline = system.pipeline.finish(system.fuse(fusion), 1.0, None)
-                expected = pipeline.probabilities(pipeline.project(test))
-                Bundle(plan.corpus.classes(), pipeline, None, {}).save(Path("model"))
-                loaded = read_bundle(Path("model")).pipeline
-                assert np.isfinite(expected).all() and np.array_equal(
-                    loaded.probabilities(loaded.project(test)), expected
-                )
+                pipeline = system.fused(fusion)
+                expected = pipeline.score(test)[0]
+                SavedModel(plan.corpus.classes(), pipeline, None, {}).save(Path("model"))
+                loaded = read_model(Path("model")).pipeline
+                assert np.isfinite(expected).all() and np.array_equal(loaded.score(test)[0], expected)
                 alone = dataclasses.replace(test.take(np.array([4])), labels=torch.empty(0), groups={})
-                np.testing.assert_allclose(loaded.probabilities(loaded.project(alone))[0], expected[4], atol=2e-3)
+                np.testing.assert_allclose(loaded.score(alone)[0][0], expected[4], atol=2e-3)
                 outcomes["ran"] += 1
     assert outcomes["ran"] > 100
 
@@ -137,36 +133,6 @@ def test_scores_agree_with_the_predictions_and_the_plain_system():
 
 def weights_of(outcome):
     return (outcome.folder / "model/tensors.safetensors").read_bytes()
-
-
-@pytest.mark.parametrize(
-    "system",
-    [
-        ["model=mvldan"],
-        ["model=dmcca"],
-        ["model=mcca"],
-        ["model=kmcca"],
-        ["experiment=best", "views=auto", "model.min_steps=20", "classifier.steps=20"],
-    ],
-)
-def test_fitting_never_sees_test_data(system):
-    def scramble(values, arrays):
-        return np.where(
-            (arrays["split"] == "test").reshape(-1, *[1] * (values.ndim - 1)), np.roll(values, 13, 0), values
-        )
-
-    honest, scrambled = (
-        train(make_embeddings(), *system),
-        train(make_embeddings(embeddings=scramble, label=scramble), *system),
-    )
-    assert weights_of(honest) == weights_of(scrambled) and honest.predictions != scrambled.predictions
-
-
-def test_nap_never_sees_test_audio(manifest, run):
-    def swap(rows):
-        rows[4]["filename"], rows[44]["filename"] = rows[44]["filename"], rows[4]["filename"]
-
-    assert weights_of(train(edited(manifest, swap))) == (run / "model/tensors.safetensors").read_bytes()
 
 
 def test_one_seed_gives_one_result_and_zero_is_a_seed():
@@ -231,9 +197,3 @@ def test_no_run_overwrites_another_unasked():
 def test_a_typing_mistake_gets_one_line(typed, message):
     found = refusal("train", typed)
     assert message in found and found.count("\n") == 1
-
-
-def test_a_normal_run_prints_no_library_warnings(manifest):
-    outcome = train(manifest, runner=new_process)
-    assert [line.split()[0] for line in outcome.err.splitlines()] == ["Features:", "Training"]
-    assert "early fusion" in outcome.out

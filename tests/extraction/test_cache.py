@@ -10,13 +10,13 @@ from pathlib import Path
 from support import (
     cli,
     edited,
-    entries,
     quick_settings,
     read_rows,
     scene,
     seeded_soundnet,
     train,
     train_refusal,
+    vectors,
     write_audio,
 )
 
@@ -30,10 +30,10 @@ PROCESSES.set_forkserver_preload(
 
 
 def extract(manifest, *settings, log=None):
-    """How many recordings were extracted."""
+    """How many clips were extracted."""
     outcome = cli("extract", *quick_settings(manifest, "cache_dir=cache", *settings))
     assert outcome.status == 0, outcome.err
-    count = int(re.search(r"(\d+) recordings extracted", outcome.err)[1])
+    count = int(re.search(r"(\d+) clips extracted", outcome.err)[1])
     if log:
         Path(log).write_text(str(count))
     return count
@@ -41,7 +41,7 @@ def extract(manifest, *settings, log=None):
 
 def test_only_what_changes_a_result_is_extracted_again(manifest):
     first = train(manifest, "cache_dir=cache").metrics
-    fitted = (len(entries()) - 45) / 2
+    fitted = (len(vectors()) - 45) / 2
     assert first["extracted"] == 45 and 25 < fitted < 36  # Stems only for the training clips outside validation.
     assert train(manifest, "cache_dir=cache", "seed=1", "views.foreground_components=2").metrics["extracted"] == 0
     assert extract(manifest, "separation.mask=soft") == fitted
@@ -73,18 +73,18 @@ def test_a_file_edited_in_place_or_named_like_another_has_its_own_key(monkeypatc
 
 def test_damaged_entries_are_computed_again(manifest):
     extract(manifest, "views=none")
-    sound = entries()
+    sound = vectors()
     (first, a), (second, b), (third, _), (fourth, _) = list(sound.items())[:4]
     for path, content in ((first, a[:-4]), (second, b[:99] + b"!?" + b[101:]), (third, b""), (fourth, a)):
         ("cache" / path).write_bytes(content)
-    assert extract(manifest, "views=none") == 4 and entries() == sound
+    assert extract(manifest, "views=none") == 4 and vectors() == sound
 
 
 def test_a_full_disk_is_an_error_and_keeps_finished_work(manifest, monkeypatch):
     write = Path.write_bytes
 
     def until_full(path, content):
-        if len(entries()) >= 10:
+        if len(vectors()) >= 10:
             write(path, content[:9])
             raise OSError(errno.ENOSPC, "No space left on device")
         return write(path, content)
@@ -94,7 +94,7 @@ def test_a_full_disk_is_an_error_and_keeps_finished_work(manifest, monkeypatch):
         assert "No space left" in train_refusal(manifest, "cache_dir=cache", "views=none")
     assert extract(manifest, "views=none") == 35
     extract(manifest, "views=none", "cache_dir=clean")
-    assert entries() == entries("clean")
+    assert vectors() == vectors("clean")
 
 
 def test_extraction_resumes_after_twenty_kills(manifest):
@@ -104,16 +104,16 @@ def test_extraction_resumes_after_twenty_kills(manifest):
     path, chance, kept = edited(manifest, lambda _: rows), random.Random(0), {}
     for _ in range(20):
         (process := PROCESSES.Process(target=extract, args=(path, "views=stems"))).start()
-        while len(entries()) == len(kept) and process.is_alive():
+        while len(vectors()) == len(kept) and process.is_alive():
             time.sleep(0.001)
         time.sleep(chance.uniform(0, 0.02))
         process.kill()
         process.join()
-        assert process.exitcode == -9 and entries().items() > kept.items()
-        kept = entries()
+        assert process.exitcode == -9 and vectors().items() > kept.items()
+        kept = vectors()
     assert extract(path, "views=stems") == 135 - len(kept) // 3
     extract(path, "views=stems", "cache_dir=clean")
-    assert entries() == entries("clean")
+    assert vectors() == vectors("clean")
 
 
 def test_two_jobs_share_a_cache_and_repeat_no_work(manifest):
@@ -124,4 +124,4 @@ def test_two_jobs_share_a_cache_and_repeat_no_work(manifest):
         job.join()
     assert sum(int(Path(name).read_text()) for name in "ab") == 45
     extract(manifest, "views=stems", "cache_dir=clean")
-    assert entries() == entries("clean")
+    assert vectors() == vectors("clean")

@@ -4,7 +4,7 @@ import torch
 
 SILENCE = 4 / 32_768
 """No sample of a silent clip is further than this from its mean: four steps of 16-bit audio, or -78 dBFS."""
-_LEVEL = 0.1
+_LEVEL = 0.07
 _QUIETEST = 1e-6
 
 
@@ -14,7 +14,7 @@ def is_silent(clips: torch.Tensor) -> torch.Tensor:
 
 
 def at_one_level(clips: torch.Tensor) -> torch.Tensor:
-    """Remove each clip's offset, and give it a root mean square of -20 dBFS. Digital silence stays silent."""
-    centred = clips - clips.mean(-1, keepdim=True)
+    """Remove each clip's offset, and give it a root mean square of -23 dBFS. Digital silence stays silent."""
+    centred = torch.where(clips == 0, 0, clips - clips.mean(-1, keepdim=True))
     level = centred.square().mean(-1, keepdim=True).sqrt()
     return centred * (_LEVEL / level.clamp_min(_QUIETEST))

@@ -14,7 +14,6 @@ from sceneviews.core.component import Component, Seed
 from sceneviews.core.errors import AudioError, SceneviewsError
 from sceneviews.core.files import file_digest
 
-MAX_RECORDERS = 32
 _VERSION = 1
 """Part of the cache key. Raise it with any change to the simulation."""
 _FILTER_SECONDS = 0.1

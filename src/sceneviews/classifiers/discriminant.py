@@ -1,5 +1,6 @@
 """Classifiers that compare a row with each class's mean by their cosine."""
 
+import math
 from typing import Annotated, ClassVar
 
 import torch
@@ -14,7 +15,7 @@ from sceneviews.core.linalg import class_means, product
 Shrinkage = Annotated[float, Field(gt=0, le=1)]
 _MOST_DIRECTIONS = 384
 _POWER_STEPS = 2
-_LOGIT_GAP = 8.0
+_OWN_LOGIT = 5.0
 
 
 class Discriminant(Classifier):
@@ -44,9 +45,9 @@ class Discriminant(Classifier):
         self.removed_ = (1 - (1 + (1 - self.shrinkage) * variances / sphere).rsqrt()).cpu()
         self.centre_ = means.mean(0).cpu()
         self.means_ = self._whitened(means.cpu())
-        # One class mean is 1 + 1 / (classes - 1) nearer to itself than to the others. Rows get less far.
+        # The scale gives a typical training row about the same probability of its class, however noisy the features.
         cosines = (self._whitened(rows.cpu()) * self.means_[labels.cpu()]).sum(1)
-        self.scale_ = _LOGIT_GAP / max(float(cosines.mean()), 0.05)
+        self.scale_ = (_OWN_LOGIT + math.log(len(means))) / max(float(cosines.mean()), 0.05)
 
     def _whitened(self, rows: torch.Tensor) -> torch.Tensor:
         rows = rows - self.centre_
@@ -70,7 +71,7 @@ def _leading_directions(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]
 class Committee(MLP):
     """The mean probabilities of the one-layer network and of `Discriminant`, whose errors differ."""
 
-    shrinkage: Shrinkage = 0.3
+    shrinkage: Shrinkage = 0.1
 
     tunable: ClassVar[tuple[str, ...]] = (*MLP.tunable, "shrinkage")
 

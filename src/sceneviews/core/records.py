@@ -11,6 +11,7 @@ MIXTURE = "mixture"
 STEMS = ("foreground", "background")
 LAYERS = "layers"
 """The embedder's layers, of the clip at one level."""
+MAX_RECORDERS = 32
 LOCATION = "location"
 """The group that may never be on both sides of a split."""
 

@@ -1,10 +1,11 @@
 """Dividing clips into training, validation and test rows, without a location or a copy on both sides."""
 
+import math
 from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from sceneviews.core.component import Component, Seed
 from sceneviews.core.errors import SceneviewsError, listing
@@ -24,12 +25,14 @@ class Splits(Component):
 
     `keep_together` names a group that stays on one side of any split made here, as locations and the stretches of one
     file do. `auto` adds a group, site or city column where clips have no location. `none` keeps only copies together.
-    `leave_out` names a group whose values each become the test set in turn.
+    `leave_out` names a group whose values each become the test set in turn. A small data set gets further rounds of
+    validation, each on other clips, until about `validation_clips` have been held out.
     """
 
     test_share: Share = 0.2
     validation_share: Share = 0.2
     validation_rounds: PositiveInt = 1
+    validation_clips: NonNegativeInt = 0
     keep_together: str = "auto"
     leave_out: str | None = None
     seed: Seed = 0
@@ -39,6 +42,10 @@ class Splits(Component):
         self.leave_out = self.leave_out and column_name(self.leave_out)
         if self.validation_rounds * self.validation_share > 1.001:
             raise SceneviewsError("splits.validation_rounds times splits.validation_share can be at most 1")
+
+    def rounds_for(self, clips: int) -> int:
+        wanted = math.ceil(self.validation_clips / (self.validation_share * max(clips, 1)))
+        return max(self.validation_rounds, min(wanted, int(1.001 / self.validation_share)))
 
     def make(self, corpus: Corpus, contents: list[str]) -> list[Split]:
         """The splits alone, unchecked. `contents` names each clip's audio or vector, and is equal for copies."""
@@ -159,7 +166,7 @@ class Divider:
         if given.any():
             return ((real[~given], real[given]),)
         columns = self.grouping.columns(real, _PLACES_FOR_VALIDATION)
-        shares = [self.settings.validation_share] * self.settings.validation_rounds
+        shares = [self.settings.validation_share] * self.settings.rounds_for(len(real))
         rounds = tuple((real[~held], real[held]) for held in self._hold_out(real, columns, shares) if held.any())
         if rounds:
             self._note(f"Validation keeps each {self._unit_name(columns)} on one side.")

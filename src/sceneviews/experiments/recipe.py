@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from sceneviews.audio.recorders import Recorders
 from sceneviews.classifiers.base import Classifier
 from sceneviews.core.cache import default_folder
 from sceneviews.core.component import Component, Seed, build, candidates, create
@@ -101,7 +102,7 @@ class Recipe:
     def suited_to(self, offer: DataOffer, max_rate: int | None) -> Self:
         """The recipe with what depends on the data decided: the views, and the bandwidth of the training audio."""
         schemes = [scheme.suited_to(offer) for scheme in self.schemes]
-        extractor = self.extractor.clone(max_rate=max_rate, recorders=schemes[0].simulated_recorders())
+        extractor = self.extractor.clone(max_rate=max_rate, recorders=Recorders(**schemes[0].recorder_settings()))
         return replace(self, schemes=schemes, extractor=extractor)
 
     @property

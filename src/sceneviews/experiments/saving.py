@@ -17,7 +17,7 @@ def saved_model(plan: Plan, split: Split, pipeline: Pipeline) -> SavedModel:
         rows = plan.corpus.vectors[MIXTURE]
         trained_on = TrainingClips.of((vector_key(rows[row]), None) for row in split.train)
         return SavedModel(classes, pipeline, None, {}, trained_on)
-    extractor = plan.recipe.extractor
+    extractor = plan.recipe.extractor.clone(recorders=None)
     weights = {name: embedder.fingerprint for name, embedder in extractor.embedders.items()}
     return SavedModel(classes, pipeline, extractor, weights, _training_clips(plan, split), _silent_classes(plan, split))
 

@@ -16,6 +16,7 @@ from sceneviews.experiments.trials import Trial
 from sceneviews.pipeline.chain import Pipeline
 
 log = logging.getLogger(__name__)
+DEFAULT_RECIPE = "default recipe"
 NAMES_ALONE = "class names alone"
 _CLEAR_LEAD = 2.0
 """In standard errors on the validation clips."""
@@ -57,7 +58,7 @@ def evaluate(recipe: Recipe, data: EmbeddingSet, split: Split, training: Trainin
     if system.pipeline.names is not None and system.pipeline.names.named_.all():
         predicted[NAMES_ALONE] = (test.streams[LAYERS] @ system.pipeline.names.texts_.T).argmax(1).numpy()
 
-    pipeline, reported = system.pipeline, BASELINE if recipe.is_plain else _name(system.pipeline)
+    pipeline, reported = system.pipeline, _name(recipe, system.pipeline)
     falls_back = _falls_back(recipe, system, baseline)
     if falls_back:
         predicted[reported] = pipeline.score(test, recipe.adapt)[0].argmax(1)
@@ -120,7 +121,11 @@ def _baseline(recipe: Recipe, data: EmbeddingSet, split: Split) -> _Baseline:
     return _baselines[key]
 
 
-def _name(pipeline: Pipeline) -> str:
+def _name(recipe: Recipe, pipeline: Pipeline) -> str:
+    if recipe.is_plain:
+        return BASELINE
+    if recipe.fall_back and not pipeline.every_fusion():
+        return DEFAULT_RECIPE
     return pipeline.fusion.name_among(pipeline.projection.scheme.names_)
 
 

@@ -10,13 +10,13 @@ import torch
 from pydantic import InstanceOf, NonNegativeInt, PositiveFloat, PositiveInt
 
 from sceneviews.audio import levels, reading
-from sceneviews.audio.recorders import MAX_RECORDERS, Recorders
+from sceneviews.audio.recorders import Recorders
 from sceneviews.audio.waveforms import PIECE_SECONDS, peak_normalise, pieces, resample
 from sceneviews.core.component import Component
 from sceneviews.core.cores import cores, map_on_cores, ordered_map
 from sceneviews.core.errors import AudioError
 from sceneviews.core.hardware import resolve_device
-from sceneviews.core.records import LAYERS, MIXTURE, STEMS, recorder_streams
+from sceneviews.core.records import LAYERS, MAX_RECORDERS, MIXTURE, STEMS, recorder_streams
 from sceneviews.embedders.base import Embedder
 from sceneviews.extraction.batching import Batch, Job, Need, Piece, Stack, batches, read_ahead
 from sceneviews.separation.stems import Separator

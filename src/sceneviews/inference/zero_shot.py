@@ -44,7 +44,9 @@ def zero_shot(names: Sequence[str], weights: str | Path | None = None, device: s
     scheme = LayerViews(layers=(EMBEDDING,))
     projection, rows = fit_projection(Scaling("none", root=False), scheme, NoModel(device="cpu"), train)
     fusion = Fusion().fit(NearestMean(), rows.views, rows.original, rows.labels)
-    pipeline = Pipeline(projection, fusion, Novelty("cosine").fit(rows), UsualMix(class_shares(train.labels, len(classes))))
+    pipeline = Pipeline(
+        projection, fusion, Novelty("cosine").fit(rows), UsualMix(class_shares(train.labels, len(classes)))
+    )
     return Predictor(SavedModel(classes, pipeline, extractor, {"clap": embedder.fingerprint}, TrainingClips.of([])))
 
 

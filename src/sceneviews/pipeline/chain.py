@@ -83,9 +83,11 @@ class Pipeline(Component):
         as the evidence says that the mix is the usual one.
         """
         streams = site.only(self.projection.scheme.streams).streams
-        trust = self.usual.trust_as_recorded(self._matched(site, 0.0).forward(streams)[0])
+        probabilities, before = self._matched(site, 0.0).forward(streams)
+        trust = self.usual.trust_as_recorded(probabilities)
         if trust < 1:
-            trust = max(trust, self.usual.trust_after_matching(self._matched(site, 1.0).forward(streams)[0]))
+            probabilities, after = self._matched(site, 1.0).forward(streams)
+            trust = max(trust, self.usual.trust_after_matching(probabilities, float(after.median() / before.median())))
         return self._matched(site, trust)
 
     def _matched(self, site: EmbeddingSet, trust: float) -> Self:

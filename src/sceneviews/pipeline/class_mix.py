@@ -9,9 +9,10 @@ from sceneviews.core.component import Component
 
 # Each pair gives the value at which a site is fully trusted, and the one at which it is not trusted at all.
 _GAP = (0.08, 0.16)
-_GAP_AFTER_MATCHING = (0.1, 0.18)
+_GAP_AFTER_MATCHING = (0.14, 0.22)
 _LABELLED_GAP = (0.15, 0.3)
-_INFORMATION = (0.95, 0.8)
+_INFORMATION = (0.95, 0.85)
+_DISTANCE_RATIO = (0.88, 0.98)
 _CLEAR_CLASSES = 0.8
 """The share of all the information about the class that a model is held to, if its own is not known."""
 
@@ -43,15 +44,17 @@ class UsualMix(Component):
         """The mix is usual if the model finds it so without any adapting."""
         return trust_in_labels(probabilities.argmax(1), self.shares, _GAP)
 
-    def trust_after_matching(self, probabilities: torch.Tensor) -> float:
+    def trust_after_matching(self, probabilities: torch.Tensor, distance_ratio: float) -> float:
         """A very different recorder spoils the model's labels, and hides a usual mix.
 
-        Matching the site's mean and variance then restores them, and the clips fall clearly apart. Clips of one scene
-        are instead left between the classes.
+        Matching the site's mean and variance then restores them, and the clips fall clearly apart and nearer to the
+        classes. Clips of one scene are instead left between the classes. `distance_ratio` is their median distance
+        from the nearest class after matching, over that before.
         """
         usual = self.information or _CLEAR_CLASSES * float(torch.special.entr(self.shares).sum())
         clarity = _ramp(_information(probabilities) / usual, *_INFORMATION)
-        return min(clarity, trust_in_labels(probabilities.argmax(1), self.shares, _GAP_AFTER_MATCHING))
+        nearness = _ramp(distance_ratio, *_DISTANCE_RATIO)
+        return min(clarity, nearness, trust_in_labels(probabilities.argmax(1), self.shares, _GAP_AFTER_MATCHING))
 
 
 def _information(probabilities: torch.Tensor) -> float:

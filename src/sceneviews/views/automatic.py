@@ -27,7 +27,7 @@ class AutomaticViews(ViewScheme):
     def suited_to(self, offer: DataOffer) -> ViewScheme:
         needs_audio = self.recorders not in ("auto", 0) or self.impulse_responses or self.class_names is True
         if offer.embedders or needs_audio:
-            return LayerViews(joined=True, **self.get_params()).suited_to(offer)
+            return LayerViews(joined=True, embedding_weight="auto", **self.get_params()).suited_to(offer)
         for group in _SITES:
             if not GroupViews(group).problems(offer):
                 return RestyledView(group)

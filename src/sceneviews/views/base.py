@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 
-from sceneviews.audio.recorders import Recorders
 from sceneviews.core.component import Component
 from sceneviews.core.records import MIXTURE, STEMS, EmbeddingSet, Split
 
@@ -60,8 +59,9 @@ class ViewScheme(Component):
         """Whether the text of the class names has a say."""
         return False
 
-    def simulated_recorders(self) -> Recorders | None:
-        return None
+    def recorder_settings(self) -> dict[str, Any]:
+        """For the simulated recorders, if the training streams have any."""
+        return {}
 
     def suited_to(self, offer: DataOffer) -> "ViewScheme":
         """The scheme with its `auto` settings decided."""

@@ -6,29 +6,32 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from sceneviews.audio.recorders import MAX_RECORDERS, Recorders
 from sceneviews.core.component import Seed
 from sceneviews.core.errors import listing
 from sceneviews.core.linalg import principal_directions, total_variance
-from sceneviews.core.records import LAYERS, EmbeddingSet, recorder_streams
+from sceneviews.core.records import LAYERS, MAX_RECORDERS, EmbeddingSet, recorder_streams
 from sceneviews.views.base import DataOffer, ViewScheme
 from sceneviews.views.nuisance import remove
 
+_WEIGHT_WITH_TEXT = 5.0
+"""An embedding that was trained against text says far more about the class than the layers under it."""
 RecorderCount = Annotated[int, Field(ge=0, le=MAX_RECORDERS)] | Literal["auto"]
 
 
 class LayerViews(ViewScheme):
     """One view for each of the embedder's layers, pooled over time, of the clip brought to one level.
 
-    `layers` names those to use, and `joined` lays them side by side as one view. Each training clip is also heard
+    `layers` names those to use, and `joined` lays them side by side as one view. All get the same variance, but
+    for the ordinary embedding, which is multiplied by `embedding_weight`. Each training clip is also heard
     through so many simulated `recorders`, as further training rows; see `Recorders` for `impulse_responses`. With
     `class_names`, the text of the class names has a say in the decision.
     """
 
     layers: tuple[str, ...] | None = None
     joined: bool = False
+    embedding_weight: PositiveFloat | Literal["auto"] = 1.0
     recorders: RecorderCount = 0
     impulse_responses: str | Path | None = None
     class_names: bool | Literal["auto"] = False
@@ -52,12 +55,14 @@ class LayerViews(ViewScheme):
     def _count(self) -> int:
         return 0 if self.recorders == "auto" else self.recorders
 
-    def simulated_recorders(self) -> Recorders:
-        return Recorders(self.impulse_responses, self.seed)
+    def recorder_settings(self) -> dict[str, Any]:
+        return {"impulse_responses": self.impulse_responses, "seed": self.seed}
 
     def suited_to(self, offer: DataOffer) -> ViewScheme:
+        weight = _WEIGHT_WITH_TEXT if offer.reads_text else 1.0
         return self.clone(
             recorders=offer.recorders if self.recorders == "auto" else self.recorders,
+            embedding_weight=weight if self.embedding_weight == "auto" else self.embedding_weight,
             class_names=offer.reads_text if self.class_names == "auto" else self.class_names,
         )
 
@@ -81,6 +86,8 @@ class LayerViews(ViewScheme):
         # A wide layer would otherwise drown out a narrow one.
         blocks = self._split(train.streams[LAYERS])
         self.weights_ = {name: total_variance(blocks[name]) ** -0.5 for name in self.layers or self.layout_}
+        for name in filter(_is_embedding, self.weights_):
+            self.weights_[name] *= 1.0 if self.embedding_weight == "auto" else self.embedding_weight
         return super().fit(train)
 
     def line_up(self, train: EmbeddingSet, random: np.random.Generator) -> tuple[EmbeddingSet, np.ndarray | None]:
@@ -95,7 +102,7 @@ class LayerViews(ViewScheme):
 
     def original(self, data: EmbeddingSet) -> torch.Tensor:
         blocks = self._split(data.streams[LAYERS])
-        return torch.cat([block for name, block in blocks.items() if name.rpartition("/")[2] == "embedding"], 1)
+        return torch.cat([block for name, block in blocks.items() if _is_embedding(name)], 1)
 
     def summary(self) -> dict[str, Any]:
         return {"layers": list(self.weights_), "recorders": self._count}
@@ -106,6 +113,10 @@ class LayerViews(ViewScheme):
     def _weighted(self, rows: torch.Tensor) -> list[torch.Tensor]:
         blocks = self._split(rows)
         return [blocks[name] * weight for name, weight in self.weights_.items()]
+
+
+def _is_embedding(layer: str) -> bool:
+    return layer.rpartition("/")[2] == "embedding"
 
 
 class RecorderViews(LayerViews):

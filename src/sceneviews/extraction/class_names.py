@@ -11,7 +11,19 @@ from sceneviews.core.files import digest
 from sceneviews.embedders.base import Embedder
 from sceneviews.extraction.extractor import Extractor
 
-_PROMPTS = ("{}", "The sound of {}.", "This is a sound of {}.")
+_PROMPTS = (
+    "{}",
+    "{}.",
+    "sound of {}",
+    "The sound of {}",
+    "The sound of {}.",
+    "This is a sound of {}.",
+    "This is the sound of {}.",
+    "A recording of {}.",
+    "{} can be heard.",
+    "I can hear {}.",
+)
+"""The text encoder is touchy about wording, and even about the full stop. The mean of many prompts is steadier."""
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _NUMBERED = re.compile(r"(class|label|group|type|category|cluster|scene|sound|species) ?(\d+|[a-z])")
 

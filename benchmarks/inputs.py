@@ -47,6 +47,24 @@ def long_recording(minutes: int) -> None:
             file.write(clip)
 
 
+def stretches_and_clips(files: int, each: int) -> None:
+    """The same clips of 5 s at 16 kHz twice: as stretches of long files, and as a file apiece."""
+    import soundfile
+
+    sounds, rate = clips(30)[:, : 5 * RATE : 3], RATE // 3
+    apart, stretches = [["filename", "label", "location"]], [["filename", "label", "location", "start", "end"]]
+    for file in range(files):
+        parts = [np.roll(sounds[number % 30], file * each + number) for number in range(each)]
+        soundfile.write(f"long{file}.flac", np.concatenate(parts), rate)
+        for number, part in enumerate(parts):
+            soundfile.write(f"{file}-{number}.flac", part, rate)
+            apart.append([f"{file}-{number}.flac", number % 5, file])
+            stretches.append([f"long{file}.flac", number % 5, file, 5 * number, 5 * number + 5])
+    for name, rows in (("apart", apart), ("stretches", stretches)):
+        with Path(f"{name}.csv").open("w", newline="") as table:
+            csv.writer(table).writerows(rows)
+
+
 def long_manifest(rows: int) -> None:
     _write_manifest(
         [[f"audio/{n}.wav", n % 10, "train" if n % 700 < 500 else "test", n % 12, n % 700] for n in range(rows)]
@@ -86,6 +104,7 @@ def warm_cache(train: int, test: int) -> None:
 
     from sceneviews import Extractor, OpenL3, Separator
     from sceneviews.core.cache import Cache
+    from sceneviews.extraction.extractor import SILENT
     from sceneviews.extraction.store import FeatureStore
 
     (rows, labels), random, cache = wide(train, test), np.random.default_rng(0), Cache(Path("cache"))
@@ -95,7 +114,7 @@ def warm_cache(train: int, test: int) -> None:
         soundfile.write(path := Path(f"audio/{number}.wav"), random.normal(0, 0.1, 800), 8_000)
         share = random.random(len(row), np.float32)
         streams = {"mixture": row, "foreground": row * share, "background": row * (1 - share)}
-        store.save(cache.content_key(path), {("openl3", name): vector for name, vector in streams.items()})
+        store.save(cache.content_key(path), {SILENT: np.zeros(1)} | {("openl3", name): vector for name, vector in streams.items()})
     splits = ["train"] * train + ["test"] * test
     _write_manifest(
         [[f"audio/{n}.wav", label, splits[n], n % 9, f"{splits[n]}-{label}-{n % 36}"] for n, label in enumerate(labels)]

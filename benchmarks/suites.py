@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 
-from benchmarks import embedders, inference
+from benchmarks import embedders, fits, gpu, inference, lightning, reports, sound
 from benchmarks.measure import Result, call, command, python, reference
 
 Rows = Iterator[str]
@@ -51,7 +51,7 @@ def extract() -> Rows:
     rpca, network = call("sound.pyrpca", 2, 1e-7).each(2), embedders.plain("openl3", 2)
     route = Result(rpca.seconds + 3 * network.seconds, max(rpca.megabytes, network.megabytes))
     yield route.row("pyrpca and three float32 OpenL3 passes, a clip")
-    yield _extract(28, *_features("openl3")).row("the paper's settings, each of 28 clips", route)
+    yield _extract(28, *_features("openl3"), "views=fgbg").row("the paper's settings, each of 28 clips", route)
     # 128 clips of each class are 15% of DCASE 2018, and so are 8 of each here.
     fast = _extract(112, *_features("openl3"), "experiment=fast", "views.stems_per_class=8")
     yield fast.row("experiment=fast, each of 112 clips", route)
@@ -86,7 +86,6 @@ def classifiers() -> Rows:
 
 
 def train() -> Rows:
-    yield command("train").row("the demo, from nothing")
     for sizes in ((918, 418), (9_185, 4_185)):
         call("inputs.warm_cache", *sizes)
         for views, model in (("fgbg", "mvldan"), ("city", "dmcca")):
@@ -105,6 +104,7 @@ def sweep() -> Rows:
         "overwrite=true",
         f"dataset.path={reference('data/esc10/manifest.csv')}",
         *_features("soundnet"),
+        "views=fgbg",
     ]
     yield command("extract", *esc10).row("extracting ESC-10 with SoundNet and stems")
     yield command("train", *esc10, "output_dir=run").row("one run of five folds")
@@ -112,7 +112,7 @@ def sweep() -> Rows:
     for launcher in ("basic", "parallel"):
         swept = command("train", "-m", *esc10, *grid, f"hydra/launcher={launcher}")
         yield swept.each(15).row(
-            f"each of 15 jobs, {launcher} launcher", jobs_without_extraction=swept.output.count(": 0 recordings")
+            f"each of 15 jobs, {launcher} launcher", jobs_without_extraction=swept.output.count(": 0 clips")
         )
 
 
@@ -140,25 +140,44 @@ def predict() -> Rows:
         yield call("fits.read_manifest").row(f"reading a manifest of {rows:,} rows")
 
 
-def gpu() -> Rows:
-    loop = call("sound.separate", 4, 0, "cuda", "svd").each(4)
-    yield loop.row("RPCA by a loop of torch.linalg.svd, a clip")
-    for solver in ("products", "eigh"):
-        yield call("sound.separate", 64, 2, "cuda", solver).each(64).row(f"RPCA by {solver}, each of 64 clips", loop)
-    plain = embedders.plain("openl3", 64, "cuda")
-    yield plain.row("OpenL3, the plain float32 network, a clip")
-    yield embedders.ours("openl3", 64, "cuda").row("OpenL3, each of 64 clips", plain)
-    yield embedders.ours("openl3", 64, "cuda", fused=False).row("OpenL3 without fused convolutions", plain)
-    yield embedders.ours("clap", 256, "cuda").row("CLAP, each of 256 clips")
-    whole = _extract(700, *_features("openl3"), "device=cuda")
-    yield whole.row(
-        "extraction with the paper's settings, each of 700 clips", clips_a_second=round(1 / whole.seconds, 1)
-    )
+def default() -> Rows:
+    """The default recipe from nothing: on the demo, and on five folds of 800 clips."""
+    yield command("train").row("the demo")
+    for name in ("soundnet", "clap"):
+        esc20 = "dataset=manifest", f"dataset.path={reference('data/esc20/manifest.csv')}"
+        yield command("train", *esc20, *_features(name)).row(f"esc20 with {name}")
 
 
-ALL = {suite.__name__: suite for suite in (separate, embed, extract, models, classifiers, train, sweep, predict, gpu)}
-ALL["embedders"] = embedders.embedders
-ALL |= {
-    suite.__name__: suite
-    for suite in (inference.timelines, inference.choice_of_smoothing, inference.deployment, inference.openl3_export)
+def stretches() -> Rows:
+    call("inputs.stretches_and_clips", 20, 100)
+    runs = {}
+    for name in ("apart", "stretches"):
+        shutil.rmtree("cache", ignore_errors=True)
+        runs[name] = command("train", "dataset=manifest", f"dataset.path={name}.csv", *_features("logmel"))
+    yield runs["apart"].row("train on 2,000 files of 5 s")
+    ratio = f"{runs['stretches'].seconds / runs['apart'].seconds:.2f}x"
+    yield runs["stretches"].row("train on the same sound as stretches of twenty files", time_against_the_first=ratio)
+
+
+ALL: dict[str, Callable[[], Rows]] = {
+    "separate": separate,
+    "scenes": sound.scenes,
+    "embedders": embedders.embedders,
+    "embed": embed,
+    "extract": extract,
+    "models": models,
+    "lightning": lightning.suite,
+    "classifiers": classifiers,
+    "classes": fits.classes,
+    "default": default,
+    "stretches": stretches,
+    "train": train,
+    "sweep": sweep,
+    "predict": predict,
+    "timelines": inference.timelines,
+    "choice_of_smoothing": inference.choice_of_smoothing,
+    "deployment": inference.deployment,
+    "openl3_export": inference.openl3_export,
+    "reports": reports.suite,
+    "gpu": gpu.suite,
 }

@@ -40,8 +40,8 @@ def test_the_readme_commands(openl3_weights):
         if program == "make":  # These install, or run these tests, so only their recipes are looked up.
             subprocess.run(["make", "--dry-run", *words], cwd=PROJECT, check=True, capture_output=True)
         elif program == "python":
-            offline = [f"features.weights={openl3_weights}"] * ("dataset=dcase2018" in words)
-            subprocess.run([sys.executable, PROJECT / words[0], *words[1:], *offline], check=True)
+            offline = f"features.weights={openl3_weights}" if "dataset=dcase2018" in words else "features=logmel"
+            subprocess.run([sys.executable, PROJECT / words[0], *words[1:], offline], check=True)
         elif program != ".":
             assert program == "sceneviews" and cli(*words).status == 0
     assert [row["label"] for row in read_rows(Path("labels.csv"))] == ["bus", "park"]
@@ -57,10 +57,11 @@ def test_the_python_examples(run):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_settings_and_links_exist(page):
+def test_settings_and_links_exist(page, monkeypatch):
+    monkeypatch.syspath_prepend(PROJECT)  # For the examples' own classes.
     for words in commands(page):
         if words[:2] in (["python", "train.py"], ["python", "extract.py"]):
-            typed = [word for word in words if "=" in word and not word.startswith("hydra")]
+            typed = [word for word in words if "=" in word and not word.startswith("hydra") and "(" not in word]
             Recipe.of(settings.compose([word if "[" in word else word.split(",")[0] for word in typed]))
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page

@@ -152,7 +152,13 @@ def _predict(options: argparse.Namespace) -> None:
 
 def _adapt(options: argparse.Namespace) -> None:
     check_new_folder(options.out)
-    load_model(options).adapt(options.audio, segment=options.segment).save(options.out)
+    model = load_model(options).adapt(options.audio, segment=options.segment)
+    model.save(options.out)
+    if (share := model.saved.pipeline.adaptation) < 1:
+        print(
+            "These clips do not seem to hold the classes in the same shares as the training clips. Removing the "
+            f"site's whole shift would then erase the classes themselves, so {share:.0%} of it was removed."
+        )
     print(f"The adapted model is in {options.out}")
 
 

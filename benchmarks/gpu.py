@@ -12,7 +12,9 @@ import numpy as np
 from benchmarks import embedders
 from benchmarks.measure import call, command, reference
 
-SCENES = "airport bus metro metro_station park public_square shopping_mall street_pedestrian street_traffic tram".split()
+SCENES = (
+    "airport bus metro metro_station park public_square shopping_mall street_pedestrian street_traffic tram".split()
+)
 CITIES = "barcelona helsinki london paris stockholm vienna".split()
 _LOCATIONS, _TEST_LOCATIONS = 24, 7
 _COMMANDS = ("dataset=dcase2018 views=city model=dmcca", "experiment=paper1_dcase2018")

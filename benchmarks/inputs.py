@@ -114,7 +114,10 @@ def warm_cache(train: int, test: int) -> None:
         soundfile.write(path := Path(f"audio/{number}.wav"), random.normal(0, 0.1, 800), 8_000)
         share = random.random(len(row), np.float32)
         streams = {"mixture": row, "foreground": row * share, "background": row * (1 - share)}
-        store.save(cache.content_key(path), {SILENT: np.zeros(1)} | {("openl3", name): vector for name, vector in streams.items()})
+        store.save(
+            cache.content_key(path),
+            {SILENT: np.zeros(1)} | {("openl3", name): vector for name, vector in streams.items()},
+        )
     splits = ["train"] * train + ["test"] * test
     _write_manifest(
         [[f"audio/{n}.wav", label, splits[n], n % 9, f"{splits[n]}-{label}-{n % 36}"] for n, label in enumerate(labels)]

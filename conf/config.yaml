@@ -25,7 +25,7 @@ output_dir: null  # By default, a new folder under outputs/
 cache_dir: null  # By default, $SCENEVIEWS_CACHE or ~/.cache/sceneviews
 overwrite: false
 adapt: null  # A group, such as city, whose sites are each adapted to by their own unlabelled clips
-fall_back: false  # Save the baseline instead if validation clearly prefers it
+fall_back: false  # Let validation choose between the system and its baseline
 as_in_paper_2: false  # Train on Milan's unlisted clips and on the authors' mixup rows
 
 audio:

@@ -34,6 +34,7 @@ from .inference.predictor import Prediction as Prediction
 from .inference.predictor import Predictor as Predictor
 from .inference.predictor import load as load
 from .inference.zero_shot import zero_shot as zero_shot
+from .models.automatic import AutomaticModel as AutomaticModel
 from .models.base import MultiViewModel as MultiViewModel
 from .models.base import NoModel as NoModel
 from .models.base import Training as Training
@@ -61,7 +62,6 @@ from .views.base import StemViews as StemViews
 from .views.base import ViewScheme as ViewScheme
 from .views.groups import CrossedViews as CrossedViews
 from .views.groups import GroupViews as GroupViews
-from .views.groups import RestyledView as RestyledView
 from .views.layers import LayerViews as LayerViews
 from .views.layers import RecorderViews as RecorderViews
 from .views.nuisance import NuisanceViews as NuisanceViews

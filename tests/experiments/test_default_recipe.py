@@ -26,17 +26,17 @@ def model(manifest, tmp_path_factory):
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("", "LogMel AutomaticViews NoModel Committee"),
-        ("views.recorders=2 trainer.devices=1", "LogMel AutomaticViews NoModel Committee"),
-        ("classifier.C=1", "LogMel AutomaticViews NoModel SVM"),
-        ("classifier=knn", "LogMel AutomaticViews NoModel KNN"),
+        ("", "LogMel AutomaticViews AutomaticModel Committee"),
+        ("views.recorders=2 trainer.devices=1", "LogMel AutomaticViews AutomaticModel Committee"),
+        ("classifier.C=1", "LogMel AutomaticViews AutomaticModel SVM"),
+        ("classifier=knn", "LogMel AutomaticViews AutomaticModel KNN"),
         ("views.foreground_components=2", "LogMel NuisanceViews MvLDAN SVM"),
         ("trainer.max_epochs=2", "LogMel NuisanceViews MvLDAN SVM"),
         ("model=mcca", "LogMel NuisanceViews MCCA SVM"),
-        ("dataset=folders", "Clap AutomaticViews NoModel Committee"),
+        ("dataset=folders", "Clap AutomaticViews AutomaticModel Committee"),
         ("dataset=manifest features.weights=clap_copy views=fgbg", "Clap NuisanceViews MvLDAN SVM"),
-        ("dataset=manifest features.weights=openl3.h5.gz", "OpenL3 AutomaticViews NoModel Committee"),
-        ("dataset=folders features.hop=0.5", "OpenL3 AutomaticViews NoModel Committee"),
+        ("dataset=manifest features.weights=openl3.h5.gz", "OpenL3 AutomaticViews AutomaticModel Committee"),
+        ("dataset=folders features.hop=0.5", "OpenL3 AutomaticViews AutomaticModel Committee"),
         ("dataset=folders experiment=fast", "OpenL3 NuisanceViews MvLDAN SVM"),
         ("dataset=dcase2018 views=city model=dmcca", "OpenL3 GroupViews DeepMCCA SVM"),
     ],
@@ -82,6 +82,16 @@ def test_the_baseline_is_kept_where_only_the_level_tells_the_classes_apart(manif
     assert outcome.metrics["reported"] == "baseline" and outcome.metrics["accuracy"] == 1
     assert outcome.metrics["systems"]["default recipe"]["accuracy"] < 0.8
     assert sceneviews.load(outcome.folder).predict(0.1 * scene(500, 999), RATE)[0].label == "cafe"
+
+
+def test_ready_embeddings_keep_the_baseline_unless_the_recipe_clearly_wins():
+    typed = "dataset=embeddings", "dataset.path=vectors.npz", "classifier.steps=200", "splits.validation_clips=100"
+    make_embeddings()
+    metrics = train(None, *typed).metrics
+    assert metrics["reported"] == "baseline" and {"default recipe", "view lyon"} < set(metrics["systems"])
+    rows = np.random.default_rng(0).normal(size=(800, 2))
+    np.savez("vectors.npz", embeddings=rows, label=rows.prod(1) > 0)  # No straight line divides these.
+    assert train(None, *typed).metrics["reported"] == "default recipe"
 
 
 def test_a_named_system_is_kept_and_the_user_is_told_if_validation_prefers_the_baseline():

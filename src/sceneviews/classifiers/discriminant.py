@@ -7,7 +7,7 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch.nn import functional
 
-from sceneviews.classifiers.base import Classifier
+from sceneviews.classifiers.base import Classifier, class_weights
 from sceneviews.classifiers.mlp import MLP
 from sceneviews.core.hardware import resolve_device
 from sceneviews.core.linalg import class_means, product
@@ -16,6 +16,8 @@ Shrinkage = Annotated[float, Field(gt=0, le=1)]
 _MOST_DIRECTIONS = 384
 _POWER_STEPS = 2
 _OWN_LOGIT = 5.0
+_LEAST_COSINE = 0.05
+_SCALES_TRIED = 20
 
 
 class Discriminant(Classifier):
@@ -45,9 +47,7 @@ class Discriminant(Classifier):
         self.removed_ = (1 - (1 + (1 - self.shrinkage) * variances / sphere).rsqrt()).cpu()
         self.centre_ = means.mean(0).cpu()
         self.means_ = self._whitened(means.cpu())
-        # The scale gives a typical training row about the same probability of its class, however noisy the features.
-        cosines = (self._whitened(rows.cpu()) * self.means_[labels.cpu()]).sum(1)
-        self.scale_ = (_OWN_LOGIT + math.log(len(means))) / max(float(cosines.mean()), 0.05)
+        self.scale_ = _logit_scale(product(self._whitened(rows.cpu()), self.means_.T), labels.cpu())
 
     def _whitened(self, rows: torch.Tensor) -> torch.Tensor:
         rows = rows - self.centre_
@@ -55,6 +55,18 @@ class Discriminant(Classifier):
 
     def _probabilities(self, rows: torch.Tensor) -> torch.Tensor:
         return (self.scale_ * self._whitened(rows) @ self.means_.T).double().softmax(1)
+
+
+def _logit_scale(cosines: torch.Tensor, labels: torch.Tensor) -> float:
+    """A scale that gives a typical training row the same probability of its class, however noisy the features.
+
+    It is lowered if even the training rows do not bear that confidence out.
+    """
+    typical = float(cosines.gather(1, labels[:, None]).mean())
+    highest = (_OWN_LOGIT + math.log(cosines.shape[1])) / max(typical, _LEAST_COSINE)
+    weights = class_weights(labels).to(cosines)
+    scales = [highest * 0.7**step for step in range(_SCALES_TRIED)]
+    return min(scales, key=lambda scale: float(functional.cross_entropy(scale * cosines, labels, weights)))
 
 
 def _leading_directions(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -118,7 +118,8 @@ def _plan(recipe: Recipe, corpus: Corpus, findings: list[Finding], bad: dict[int
     corpus = replace(corpus, notes=[*corpus.notes, *protocol.notes])
     offer = _offer(recipe, corpus)
     rates = [findings[row].rate for row in protocol.final.train if findings[row].rate]
-    recipe = recipe.suited_to(offer, int(np.quantile(rates, _RATE_SHARE, method="higher")) if rates else None)
+    max_rate = int(np.quantile(rates, _RATE_SHARE, method="higher")) if rates else None
+    recipe = recipe.suited_to(offer.of_rows(protocol.splits[0].train), max_rate)
 
     problems = list(corpus.problems)
     if training:

@@ -100,10 +100,13 @@ class Recipe:
         )
 
     def suited_to(self, offer: DataOffer, max_rate: int | None) -> Self:
-        """The recipe with what depends on the data decided: the views, and the bandwidth of the training audio."""
+        """Decide what depends on the data: the `auto` parts, and the bandwidth of the training audio."""
         schemes = [scheme.suited_to(offer) for scheme in self.schemes]
         extractor = self.extractor.clone(max_rate=max_rate, recorders=Recorders(**schemes[0].recorder_settings()))
-        return replace(self, schemes=schemes, extractor=extractor)
+        views = 1 if schemes[0].problems(offer) else len(schemes[0].names(offer))
+        models = [model.suited_to(views) for model in self.models]
+        fusions = [fusion.suited_to(models[0].projects) for fusion in self.fusions]
+        return replace(self, schemes=schemes, models=models, fusions=fusions, extractor=extractor)
 
     @property
     def is_plain(self) -> bool:

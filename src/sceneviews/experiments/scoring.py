@@ -93,16 +93,21 @@ def final_pipeline(recipe: Recipe, data: EmbeddingSet, split: Split, training: T
     """The system to save after cross-validation, chosen as each fold's was."""
     system = train(recipe, data, split, training)
     if recipe.fall_back and _falls_back(recipe, system, baseline := _baseline(recipe, data, split)):
-        log.info("The saved model is the plain baseline, which validation clearly preferred.")
+        log.info("The saved model is the plain baseline, as chosen on validation data.")
         return baseline.pipeline
     return system.pipeline
 
 
 def _falls_back(recipe: Recipe, system: TrainedSystem, baseline: _Baseline) -> bool:
-    """Only for a clear lead, since validation cannot show how much worse the baseline holds on a new recorder."""
+    """Validation clips are more like the training clips than new ones will be, so a near tie goes to the sturdier.
+
+    That is the system if it has learnt from other recorders or is adapted, and otherwise the linear baseline.
+    """
     if not recipe.fall_back or system.trial is None or baseline.trial is None:
         return False
-    return baseline.trial.lead_over(system.trial) >= _CLEAR_LEAD
+    if recipe.adapt or LAYERS in recipe.schemes[0].streams:
+        return baseline.trial.lead_over(system.trial) >= _CLEAR_LEAD
+    return system.trial.lead_over(baseline.trial) < _CLEAR_LEAD
 
 
 def _baseline(recipe: Recipe, data: EmbeddingSet, split: Split) -> _Baseline:
@@ -124,15 +129,17 @@ def _baseline(recipe: Recipe, data: EmbeddingSet, split: Split) -> _Baseline:
 def _name(recipe: Recipe, pipeline: Pipeline) -> str:
     if recipe.is_plain:
         return BASELINE
-    if recipe.fall_back and not pipeline.every_fusion():
+    if recipe.fall_back:
         return DEFAULT_RECIPE
     return pipeline.fusion.name_among(pipeline.projection.scheme.names_)
 
 
 def _notes(pipeline: Pipeline, falls_back: bool) -> list[str]:
     notes = []
-    if falls_back:
+    if falls_back and LAYERS in pipeline.widths:
         notes.append("Validation clearly preferred the plain baseline, so that was kept. It is sensitive to gain.")
+    elif falls_back:
+        notes.append("The default recipe did not clearly beat the plain baseline on validation, so that was kept.")
     if pipeline.names is not None and not pipeline.names.scale_:
         notes.append("The class names did not describe the training clips, so they were given no weight.")
     return notes

@@ -72,12 +72,14 @@ def train(
     recipe: Recipe, data: EmbeddingSet, split: Split, training: TrainingFor = lambda stage: None
 ) -> TrainedSystem:
     """Test rows are never read."""
+    data = data.only(recipe.schemes[0].training_streams)
+    if data.separated is not None:  # Other folds may have made stems of this split's validation clips.
+        data = replace(data, separated=recipe.schemes[0].rows_to_separate(data.labels.numpy(), split))
     trials = _validate(recipe, data, split, training)
     choice = _choose(trials) if trials else Candidate(*(parts[0] for parts in _options(recipe)))
     trial = trials.get(choice)
     model = choice.model.clone(**trial.learnt) if trial else choice.model
-    clips = _training_clips(choice.scheme, data, split, split.train)
-    workbench = _fit(recipe, choice.scheme, model, clips, None, training("final"))
+    workbench = _fit(recipe, choice.scheme, model, data, split.train, None, training("final"))
     pipeline = workbench.pipeline(choice.classifier, choice.fusion)
     if trial is None:
         return TrainedSystem(pipeline, workbench, choice.classifier, {}, None)
@@ -96,26 +98,20 @@ def _options(recipe: Recipe) -> list[Sequence[Any]]:
     return [recipe.schemes, recipe.models, recipe.classifiers, recipe.fusions]
 
 
-def _training_clips(scheme: ViewScheme, data: EmbeddingSet, split: Split, rows: np.ndarray) -> EmbeddingSet:
-    """Other folds may have made stems of this split's validation clips. They are not used here."""
-    if data.separated is not None:
-        data = replace(data, separated=scheme.rows_to_separate(data.labels.numpy(), split))
-    return data.only(scheme.training_streams).take(rows)
-
-
 def _fit(
     recipe: Recipe,
     scheme: ViewScheme,
     model: MultiViewModel,
-    clips: EmbeddingSet,
+    data: EmbeddingSet,
+    rows: np.ndarray,
     held: EmbeddingSet | None,
     training: Training | None,
 ) -> Workbench:
-    names = NameEvidence().fit(clips) if scheme.reads_names else None
-    shares = class_shares(clips.labels, int(clips.labels.max()) + 1)
-    projection, rows = fit_projection(recipe.scaling, scheme, model, clips, held, recipe.adapt, training)
-    novelty = Novelty("euclidean" if model.projects else "cosine").fit(rows)
-    return Workbench(projection, rows, novelty, names, UsualMix(shares))
+    names = NameEvidence().fit(data.only(scheme.streams).take(rows)) if scheme.reads_names else None
+    shares = class_shares(data.labels[rows], int(data.labels[rows].max()) + 1)
+    projection, projected = fit_projection(recipe.scaling, scheme, model, data.take(rows), held, recipe.adapt, training)
+    novelty = Novelty("euclidean" if model.projects else "cosine").fit(projected)
+    return Workbench(projection, projected, novelty, names, UsualMix(shares))
 
 
 def _validate(recipe: Recipe, data: EmbeddingSet, split: Split, training: TrainingFor) -> dict[Candidate, Trial]:
@@ -125,8 +121,7 @@ def _validate(recipe: Recipe, data: EmbeddingSet, split: Split, training: Traini
         locations = held.groups.get(LOCATION, [""] * len(held))
         units = np.array([location or f"row {row}" for location, row in zip(locations, held_rows, strict=True)])
         for scheme, model in product(recipe.schemes, recipe.models):
-            clips = _training_clips(scheme, data, split, fit_rows)
-            workbench = _fit(recipe, scheme, model, clips, held, training("validation"))
+            workbench = _fit(recipe, scheme, model, data, fit_rows, held, training("validation"))
             fitted_model, projected = workbench.projection.model, workbench.projection.project(held, recipe.adapt)
             for classifier, fusion in product(recipe.classifiers, recipe.fusions):
                 probabilities, distances = workbench.pipeline(classifier, fusion).decide(projected, held)

@@ -133,6 +133,10 @@ class MultiViewModel(Component):
         pairs = [torch.cosine_similarity(first, second, 0) for first, second in combinations(centred, 2)]
         return float(torch.stack(pairs).mean())
 
+    def suited_to(self, views: int) -> "MultiViewModel":
+        """The model to fit on so many views, which is this one unless it stands for a choice."""
+        return self
+
     def problems(self, classes: int) -> list[str]:
         """Why these settings cannot fit so many classes. Data without labels counts as one class."""
         return []

@@ -19,14 +19,18 @@ class Fusion(Component):
 
     method: Literal["early", "mean", "late", "view"] = "early"
     view: str = "0"
-    keep_original: bool = False
+    keep_original: bool | Literal["auto"] = False
 
     tunable = ("method", "keep_original")
+
+    def suited_to(self, projects: bool) -> Self:
+        """`auto` keeps the original features beside a model's projections, and not beside themselves."""
+        return self.clone(keep_original=projects) if self.keep_original == "auto" else self
 
     def problems(self, names: list[str], same_space: bool) -> list[str]:
         if self.method == "view" and self._number(names) is None:
             return [f"fusion.view={self.view} is not among the views: {listing(names)}"]
-        if self.method == "mean" and not same_space:
+        if self.method == "mean" and len(names) > 1 and not same_space:
             return ["fusion=mean cannot average views with different features; choose a model, or fusion=early"]
         return []
 

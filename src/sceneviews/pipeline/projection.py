@@ -65,6 +65,7 @@ def fit_projection(
     """Fit copies of the parts. Also returns the rows that a classifier should train on."""
     scaling = scaling.clone().fit(train, scheme.streams)
     scaled = scale_sites(scaling, train.only(scheme.training_streams), adapt)
+    del train  # It is a copy of most of the data set, which the model's fit has no use for.
     scheme = scheme.clone().fit(scaled)
     scaled, rows = scheme.line_up(scaled, np.random.default_rng(model.seed))
     views = scheme.transform(scaled)

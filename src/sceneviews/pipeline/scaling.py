@@ -11,6 +11,7 @@ from sceneviews.core.linalg import column_moments
 from sceneviews.core.records import LAYERS, MIXTURE, EmbeddingSet, space_of
 
 _CONSTANT = 1e-6
+_SLICE_ROWS = 256
 _PRIOR_CLIPS = 10
 """A site's variances are drawn towards the training set's as if by this many clips."""
 
@@ -63,7 +64,16 @@ class Scaling(Component):
         return adapted
 
     def transform(self, data: EmbeddingSet) -> EmbeddingSet:
-        return replace(data, streams={name: self._scale(name, rows) for name, rows in data.streams.items()})
+        return replace(data, streams={name: self._scale_in_slices(name, rows) for name, rows in data.streams.items()})
+
+    def _scale_in_slices(self, name: str, rows: torch.Tensor) -> torch.Tensor:
+        """Scaling makes several copies of its rows, which is slow and large unless they fit the processor's cache."""
+        if torch.compiler.is_compiling() or len(rows) <= _SLICE_ROWS:
+            return self._scale(name, rows)
+        scaled = torch.empty_like(rows)
+        for source, target in zip(rows.split(_SLICE_ROWS), scaled.split(_SLICE_ROWS), strict=True):
+            target.copy_(self._scale(name, source))
+        return scaled
 
     def _compress(self, name: str, rows: torch.Tensor) -> torch.Tensor:
         rooted = self.rooted_[name]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from sceneviews.core.component import Seed
 from sceneviews.views.base import DataOffer, SingleView, ViewScheme
-from sceneviews.views.groups import GroupViews, RestyledView
+from sceneviews.views.groups import GroupViews
 from sceneviews.views.layers import LayerViews, RecorderCount
 
 _SITES = ("city", "site", "device", "group")
@@ -16,7 +16,7 @@ class AutomaticViews(ViewScheme):
 
     For audio that is the joined layers, with simulated recorders and, if an embedder reads text, the class names. The
     settings are those of `LayerViews`. Ready embeddings cannot be heard again, but where they have cities or other
-    sites, restyled copies stand in for the recorders.
+    sites, those are the views.
     """
 
     recorders: RecorderCount = "auto"
@@ -29,6 +29,7 @@ class AutomaticViews(ViewScheme):
         if offer.embedders or needs_audio:
             return LayerViews(joined=True, embedding_weight="auto", **self.get_params()).suited_to(offer)
         for group in _SITES:
-            if not GroupViews(group).problems(offer):
-                return RestyledView(group)
+            scheme = GroupViews(group, sharing=0, restyle=1)
+            if not scheme.problems(offer):
+                return scheme
         return SingleView()

@@ -114,16 +114,6 @@ class GroupViews(ViewScheme):
         return summary | {"rows_before_and_after_mixup": self.rows_}
 
 
-class RestyledView(ViewScheme):
-    """One view, trained on each row and on so many `copies` of it in the styles of other values of `group`."""
-
-    group: str = "city"
-    copies: Annotated[int, Field(ge=0, le=10)] = 2
-
-    def line_up(self, train: EmbeddingSet, random: np.random.Generator) -> tuple[EmbeddingSet, None]:
-        return restyled(train, self.group, self.copies, random), None
-
-
 def restyled(train: EmbeddingSet, group: str, count: int, random: np.random.Generator) -> EmbeddingSet:
     """The rows, and copies in which each feature takes the offset and scale of a group drawn at random."""
     if not count:

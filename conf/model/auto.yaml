@@ -1,0 +1,2 @@
+# Nothing for a single view, and MvLDAN for several.
+_target_: sceneviews.AutomaticModel

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 
-from benchmarks import embedders, fits, gpu, inference, lightning, reports, sound
+from benchmarks import accuracy, embedders, fits, gpu, inference, lightning, reports, sound
 from benchmarks.measure import Result, call, command, python, reference
 
 Rows = Iterator[str]
@@ -179,5 +179,6 @@ ALL: dict[str, Callable[[], Rows]] = {
     "deployment": inference.deployment,
     "openl3_export": inference.openl3_export,
     "reports": reports.suite,
+    "accuracy": accuracy.suite,
     "gpu": gpu.suite,
 }

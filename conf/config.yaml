@@ -25,6 +25,7 @@ output_dir: null  # By default, a new folder under outputs/
 cache_dir: null  # By default, $SCENEVIEWS_CACHE or ~/.cache/sceneviews
 overwrite: false
 adapt: null  # A group, such as city, whose sites are each adapted to by their own unlabelled clips
+usual_mix: false  # With adapt: every site has the classes in the training clips' shares, so adapt in full
 fall_back: false  # Let validation choose between the system and its baseline
 as_in_paper_2: false  # Train on Milan's unlisted clips and on the authors' mixup rows
 

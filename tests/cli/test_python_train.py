@@ -30,6 +30,17 @@ def test_a_run_from_python_is_the_run_of_the_command_line():
     assert labels[0] == labels[1] and len(set(labels[0])) == 4
 
 
+class OwnViews(sceneviews.ViewScheme):
+    pass
+
+
+def test_the_model_of_a_run_with_the_users_own_class_is_returned():
+    result = sceneviews.train(PLAIN, {"dataset.path": make_embeddings(), "views._target_": f"{__name__}.OwnViews"})
+    assert isinstance(result.model.saved.pipeline.projection.scheme, OwnViews)
+    with pytest.raises(sceneviews.SceneviewsError, match="trust"):
+        sceneviews.load(result.folder)
+
+
 def test_every_way_of_giving_settings_means_the_same():
     path = make_embeddings("it's [my], résumé=1.npz")
     words = ["dataset=embeddings", f"dataset.path={path}", "views=none", "model=none", "classifier=knn"]

@@ -53,6 +53,12 @@ def test_a_folder_with_other_spellings_a_renamed_copy_silence_and_an_unknown_cla
     assert list(evaluate(plain_run, "new", "--skip-bad", out="skipping").metrics["skipped"]) == ["Park/broken.wav"]
 
 
+def test_underscores_and_hyphens_read_as_spaces():
+    train(make_embeddings(), "views=none", "model=none", folder="run")
+    path = make_embeddings("new.npz", each=9, names=["class_0", "Class-1", "class 2", "class_3"], shift=0.4)
+    assert evaluate(Path("run"), path).metrics["unknown_classes"] == {}
+
+
 def test_data_that_leaves_nothing_to_score_is_refused(plain_run, manifest):
     write_rows("seen.csv", [["filename", "kind"], [manifest.parent / "audio/bus-lyon-0.wav", "bus"]])
     assert "was trained on" in refusal("evaluate", plain_run, "seen.csv", "dataset.columns.label=kind")

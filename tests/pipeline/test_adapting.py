@@ -33,6 +33,11 @@ def test_another_recorder_is_undone(model):
     assert plain < 0.7 and adapted > 0.85
 
 
+def test_the_user_can_vouch_for_the_mix(model):
+    rows, _ = clips([100, 0, 0, 0, 0, 0])
+    assert [model.adapt(rows, usual_mix=sure).saved.pipeline.adaptation for sure in (False, True)] == [0, 1]
+
+
 @pytest.mark.parametrize("shift", [0, 0.5])
 @pytest.mark.parametrize("others", [0, 10], ids=["one scene", "ten to one"])
 def test_no_mix_of_classes_does_harm(model, others, shift):

@@ -81,15 +81,16 @@ def _enter(settings: Settings, task: Callable[[Config], float | None], config: D
 
 def _train(config: Config) -> float | None:
     from sceneviews.core import ranks
+    from sceneviews.core.sources import source_digests
     from sceneviews.experiments import run
 
     finished = run.run(config, run.start(config), fit_in_folder=bool(HydraConfig.get().job.chdir))
     if ranks.rank() == 0:
-        print(f"\n{readable(_closing_text(finished))}")
+        print(f"\n{readable(_closing_text(finished, bool(source_digests(config))))}")
     return finished.metrics.validation_accuracy
 
 
-def _closing_text(finished: "FinishedRun") -> str:
+def _closing_text(finished: "FinishedRun", has_own_classes: bool) -> str:
     from sceneviews.reporting.run_page import terminal_summary
 
     metrics, folder = finished.metrics, finished.folder
@@ -102,6 +103,8 @@ def _closing_text(finished: "FinishedRun") -> str:
         f"  sceneviews predict {shlex.quote(str(shown))} FILE_OR_FOLDER",
         f"Report: {folder / run_folder.REPORT}",
     ]
+    if has_own_classes:
+        places.insert(2, "If the model holds a class of your own, add --trust and the name of its module.")
     return "\n\n".join([terminal_summary(metrics), legend, "\n".join(places)])
 
 

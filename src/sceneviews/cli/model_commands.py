@@ -28,6 +28,9 @@ def add_commands(commands: Commands) -> None:
     adapt.add_argument("audio", nargs="+", metavar="AUDIO", help="files or folders")
     adapt.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the adapted model")
     adapt.add_argument("--segment", type=float, metavar="SECONDS", help="treat each stretch of this length as a clip")
+    adapt.add_argument(
+        "--usual-mix", action="store_true", help="the clips hold the classes in the same shares as the training clips"
+    )
 
     export = commands.add(
         "export", _export, "write a model as one ONNX file, which runs without PyTorch", "run --out scenes.onnx"
@@ -152,12 +155,13 @@ def _predict(options: argparse.Namespace) -> None:
 
 def _adapt(options: argparse.Namespace) -> None:
     check_new_folder(options.out)
-    model = load_model(options).adapt(options.audio, segment=options.segment)
+    model = load_model(options).adapt(options.audio, segment=options.segment, usual_mix=options.usual_mix)
     model.save(options.out)
     if (share := model.saved.pipeline.adaptation) < 1:
         print(
             "These clips do not seem to hold the classes in the same shares as the training clips. Removing the "
-            f"site's whole shift would then erase the classes themselves, so {share:.0%} of it was removed."
+            f"site's whole shift would then erase the classes themselves, so {share:.0%} of it was removed. "
+            "If you know that the shares are the same, add --usual-mix."
         )
     print(f"The adapted model is in {options.out}")
 

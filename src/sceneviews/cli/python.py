@@ -65,7 +65,7 @@ def train(*settings: str | Sequence[str] | Mapping[str, Any], **keywords: Any) -
             with parsed.single_job() as config:
                 fit_in_folder = bool(HydraConfig.get().job.chdir)
             finished = run.run(config, run.start(config), fit_in_folder=fit_in_folder)
-            model = load(finished.folder, device=config["device"])
+            model = load(finished.folder, device=config["device"], trust=True)  # It names only what just ran.
         except OSError as error:
             raise SceneviewsError(console.describe(error)) from error
     return TrainingResult(finished.metrics, model, finished.folder)

@@ -14,10 +14,9 @@ from sceneviews.core.component import build
 from sceneviews.core.cores import cores, ordered_map
 from sceneviews.core.errors import SceneviewsError, listing, refuse
 from sceneviews.core.files import digest
-from sceneviews.core.records import MIXTURE, Clip, Corpus, Stretch
+from sceneviews.core.records import MIXTURE, Clip, Corpus, Stretch, column_name
 from sceneviews.core.tables import composed
 from sceneviews.data.base import Reader
-from sceneviews.data.grouping import plain_spelling
 from sceneviews.evaluation.metrics import scores
 from sceneviews.evaluation.records import EvaluationMetrics, ScoredClips
 from sceneviews.experiments.clip_identity import places, sound_key
@@ -143,13 +142,13 @@ def _read(dataset: dict[str, Any], **shared: Any) -> Corpus:
 
 
 def _true_classes(corpus: Corpus, classes: list[str]) -> dict[str, str | None]:
-    """The model's class for each label. Case and spacing do not count, unless they tell two of its classes apart."""
+    """The model's class for each label. Case, spaces and underscores count only if they tell two classes apart."""
     alike: dict[str, list[str]] = {}
     for name in classes:
-        alike.setdefault(plain_spelling(composed(name)), []).append(name)
+        alike.setdefault(column_name(composed(name)), []).append(name)
     found: dict[str, str | None] = {}
     for label in corpus.classes():
-        candidates = [label] if label in classes else alike.get(plain_spelling(composed(label)), [])
+        candidates = [label] if label in classes else alike.get(column_name(composed(label)), [])
         found[label] = candidates[0] if len(candidates) == 1 else None
     if not any(found.values()):
         raise SceneviewsError(

@@ -25,7 +25,17 @@ Config = dict[str, Any]
 FEATURE_SLOTS = ("features", "features2", "features3")
 TUNED = ("views", "model", "classifier", "fusion")
 _SECTIONS = "dataset features separation audio splits scaling views model classifier fusion trainer logger".split()
-_SWITCHES = ("seed", "device", "adapt", "overwrite", "cache_dir", "output_dir", "as_in_paper_2", "fall_back")
+_SWITCHES = (
+    "seed",
+    "device",
+    "adapt",
+    "overwrite",
+    "cache_dir",
+    "output_dir",
+    "as_in_paper_2",
+    "fall_back",
+    "usual_mix",
+)
 
 
 class _Switches(Component):
@@ -34,10 +44,11 @@ class _Switches(Component):
     adapt: str | None
     skip_bad: bool
     overwrite: bool
-    fall_back: bool
     as_in_paper_2: bool
     cache_dir: str | None
     output_dir: str | None
+    fall_back: bool = False
+    usual_mix: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,7 @@ class Recipe:
     cache_dir: Path
     baseline_classifiers: list[Classifier]
     fall_back: bool
+    usual_mix: bool
 
     @classmethod
     def of(cls, config: Config) -> Self:
@@ -64,9 +76,11 @@ class Recipe:
             if not isinstance(config.get(section), dict):
                 raise SceneviewsError(f"{section} is a group of settings; change one, as in {section}.KEY=VALUE")
         audio = dict(config["audio"])
-        top = {key: config.get(key) for key in _SWITCHES} | {"fall_back": config.get("fall_back", False)}
+        top = {key: config[key] for key in _SWITCHES if key in config}
         switches = create(_Switches, top | {"skip_bad": audio.pop("skip_bad")})
         resolve_device(switches.device)
+        if switches.usual_mix and not switches.adapt:
+            raise SceneviewsError("usual_mix=true is a setting of adapting; add one such as adapt=city")
         cache_dir = Path(switches.cache_dir or default_folder())
         shared: dict[str, Any] = {"seed": switches.seed, "device": switches.device, "cache_dir": cache_dir}
 
@@ -97,6 +111,7 @@ class Recipe:
             cache_dir=cache_dir,
             baseline_classifiers=candidates(baseline, "baseline", Classifier, **shared) if baseline else classifiers,
             fall_back=switches.fall_back,
+            usual_mix=switches.usual_mix,
         )
 
     def suited_to(self, offer: DataOffer, max_rate: int | None) -> Self:

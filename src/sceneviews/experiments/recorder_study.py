@@ -49,7 +49,8 @@ def recorder_study(config: Config, microphones: Path | None) -> str:
             for name, found in scores.items():
                 heard = test if name == UNCHANGED else _heard(plan, split.test, test, changes[name])
                 predicted = [
-                    system.score(heard, plan.recipe.adapt)[0].argmax(1) for system in (fold.pipeline, fold.baseline)
+                    system.score(heard, plan.recipe.adapt, plan.recipe.usual_mix)[0].argmax(1)
+                    for system in (fold.pipeline, fold.baseline)
                 ]
                 found.append([float(np.mean(labels == test.labels.numpy())) for labels in predicted])
 

@@ -52,18 +52,21 @@ def evaluate(recipe: Recipe, data: EmbeddingSet, split: Split, training: Trainin
         baseline = _Baseline(system.pipeline, system.chosen, system.trial)
     test = data.only((MIXTURE, *recipe.schemes[0].streams)).take(split.test)
 
-    predicted = {BASELINE: baseline.pipeline.score(test, recipe.adapt)[0].argmax(1)}
+    def probabilities_of(pipeline: Pipeline) -> np.ndarray:
+        return pipeline.score(test, recipe.adapt, recipe.usual_mix)[0]
+
+    predicted = {BASELINE: probabilities_of(baseline.pipeline).argmax(1)}
     for name, fusion in system.pipeline.every_fusion().items():
-        predicted[name] = system.fused(fusion).score(test, recipe.adapt)[0].argmax(1)
+        predicted[name] = probabilities_of(system.fused(fusion)).argmax(1)
     if system.pipeline.names is not None and system.pipeline.names.named_.all():
         predicted[NAMES_ALONE] = (test.streams[LAYERS] @ system.pipeline.names.texts_.T).argmax(1).numpy()
 
     pipeline, reported = system.pipeline, _name(recipe, system.pipeline)
     falls_back = _falls_back(recipe, system, baseline)
     if falls_back:
-        predicted[reported] = pipeline.score(test, recipe.adapt)[0].argmax(1)
+        predicted[reported] = probabilities_of(pipeline).argmax(1)
         pipeline, reported = baseline.pipeline, BASELINE
-    probabilities = pipeline.score(test, recipe.adapt)[0]
+    probabilities = probabilities_of(pipeline)
     predicted[reported] = probabilities.argmax(1)
     saved_system = None
     if recipe.adapt:

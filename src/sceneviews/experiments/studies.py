@@ -106,7 +106,7 @@ def open_set(config: Config, held_out: list[str] | None) -> str:
         pipeline = train(
             plan.recipe, data, Split(split.name, split.train[~unseen[split.train]], split.test, rounds)
         ).pipeline
-        distances = pipeline.score(data.take(split.test), plan.recipe.adapt)[1]
+        distances = pipeline.score(data.take(split.test), plan.recipe.adapt, plan.recipe.usual_mix)[1]
         threshold = pipeline.threshold(DEFAULT_SHARE)
         far = distances > threshold
         metrics: dict[str, Any] = {

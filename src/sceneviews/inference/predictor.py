@@ -136,8 +136,14 @@ class Predictor:
         found = {place.source: _prediction(scores, row, place) for row, place in enumerate(places)}
         return [found.get(number) for number in range(len(clips))]
 
-    def adapt(self, inputs: Any, sample_rate: int | None = None, *, segment: float | None = None) -> "Predictor":
-        """A copy that is adapted to the site of these unlabelled clips. Silent ones are left out."""
+    def adapt(
+        self, inputs: Any, sample_rate: int | None = None, *, segment: float | None = None, usual_mix: bool = False
+    ) -> "Predictor":
+        """A copy that is adapted to the site of these unlabelled clips. Silent ones are left out.
+
+        `usual_mix` says that the clips hold the classes in about the training clips' shares, so that adapting need not
+        hold back.
+        """
         chunks = list(self._embed_inputs(inputs, sample_rate, _windows(segment, None), None))
         count = sum(int((~chunk.silent).sum()) for chunk in chunks)
         if count < MIN_SITE_CLIPS:
@@ -147,7 +153,7 @@ class Predictor:
             )
         names = chunks[0].streams
         site = {name: torch.cat([chunk.streams[name][~chunk.silent] for chunk in chunks]) for name in names}
-        return Predictor(replace(self.saved, pipeline=self.saved.pipeline.adapted(EmbeddingSet(site))))
+        return Predictor(replace(self.saved, pipeline=self.saved.pipeline.adapted(EmbeddingSet(site), usual_mix)))
 
     def save(self, folder: str | Path) -> None:
         """Write the model, with its adaptation, to a new folder."""

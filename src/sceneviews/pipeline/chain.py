@@ -61,13 +61,15 @@ class Pipeline(Component):
         distances = self.novelty.distances(projected)
         return sharpen(probabilities, self.sharpness * self.novelty.familiarity(distances)[:, None]), distances
 
-    def score(self, data: EmbeddingSet, adapt: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def score(
+        self, data: EmbeddingSet, adapt: str | None = None, usual_mix: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Like `forward`. With `adapt`, the name of a group, each of its sites is first adapted to, without labels."""
         if adapt is None:
             probabilities, distances = self.forward(data.only(self.projection.scheme.streams).streams)
             return probabilities.numpy(), distances.numpy()
         sites = data.sites(adapt)
-        parts = [self.adapted(site).score(site) for site in map(data.take, sites)]
+        parts = [self.adapted(site, usual_mix).score(site) for site in map(data.take, sites)]
         order = np.concatenate(sites).argsort()
         return np.concatenate([part[0] for part in parts])[order], np.concatenate([part[1] for part in parts])[order]
 
@@ -75,13 +77,15 @@ class Pipeline(Component):
         """The distance that lets this share of the familiar clips through."""
         return self.novelty.threshold(share)
 
-    def adapted(self, site: EmbeddingSet) -> Self:
+    def adapted(self, site: EmbeddingSet, usual_mix: bool = False) -> Self:
         """A copy for the site of these unlabelled clips.
 
         A site's clips differ from the training clips through its recorder, but also through its mix of classes, and
         removing the second would erase the classes themselves. So the site's mean and variance are matched only as far
-        as the evidence says that the mix is the usual one.
+        as the evidence says that the mix is the usual one, unless the caller vouches for that with `usual_mix`.
         """
+        if usual_mix:
+            return self._matched(site, 1.0)
         streams = site.only(self.projection.scheme.streams).streams
         probabilities, before = self._matched(site, 0.0).forward(streams)
         trust = self.usual.trust_as_recorded(probabilities)

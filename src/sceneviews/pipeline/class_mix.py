@@ -9,9 +9,9 @@ from sceneviews.core.component import Component
 
 # Each pair gives the value at which a site is fully trusted, and the one at which it is not trusted at all.
 _GAP = (0.08, 0.16)
-_GAP_AFTER_MATCHING = (0.14, 0.22)
+_GAP_AFTER_MATCHING = (0.06, 0.12)
 _LABELLED_GAP = (0.15, 0.3)
-_INFORMATION = (0.95, 0.85)
+_INFORMATION = (0.9, 0.8)
 _DISTANCE_RATIO = (0.88, 0.98)
 _CLEAR_CLASSES = 0.8
 """The share of all the information about the class that a model is held to, if its own is not known."""
@@ -54,7 +54,9 @@ class UsualMix(Component):
         usual = self.information or _CLEAR_CLASSES * float(torch.special.entr(self.shares).sum())
         clarity = _ramp(_information(probabilities) / usual, *_INFORMATION)
         nearness = _ramp(distance_ratio, *_DISTANCE_RATIO)
-        return min(clarity, nearness, trust_in_labels(probabilities.argmax(1), self.shares, _GAP_AFTER_MATCHING))
+        # Matching itself evens the labels out, so no allowance is made for sampling.
+        gap = float((class_shares(probabilities.argmax(1), len(self.shares)) - self.shares).norm())
+        return min(clarity, nearness, _ramp(gap, *_GAP_AFTER_MATCHING))
 
 
 def _information(probabilities: torch.Tensor) -> float:

@@ -21,7 +21,6 @@ class PrincipalViews(sceneviews.MultiViewModel):
     n_components: int = 8
 
     tunable = ("n_components",)
-    uses_trainer = False
 
     def _fit(self, train, validation, training):
         self.means_, self.directions_ = [], []

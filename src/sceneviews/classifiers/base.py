@@ -16,6 +16,7 @@ from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.hardware import resolve_device
 from sceneviews.core.linalg import as_tensor
 from sceneviews.core.precision import float32_precision
+from sceneviews.core.repeatable import end_training, seeded
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -48,8 +49,9 @@ class Classifier(Component):
         vars(self).update(vars(checked))
         self.classes_, self.mean_ = classes, rows.mean(0)
         try:
-            with float32_precision():
+            with float32_precision(), seeded(getattr(self, "seed", 0)):
                 self._fit(rows, torch.from_numpy(labels))
+            end_training(vars(self))
         except BaseException:
             self._forget()
             raise

@@ -18,6 +18,7 @@ from sceneviews.core.cores import map_on_cores
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.hardware import batch_size, in_batches, resolve_device
 from sceneviews.core.precision import Precision, float32_precision, resolve_precision
+from sceneviews.core.repeatable import seeded
 from sceneviews.core.sources import class_digests
 
 if TYPE_CHECKING:
@@ -181,7 +182,8 @@ class Embedder(Component):
     @cached_property
     def _network(self) -> torch.nn.Module:
         _keep_freed_memory()
-        network = self.load()
+        with seeded(0):  # Random weights must be the same in training, in the cache and at prediction.
+            network = self.load()
         if not isinstance(network, torch.nn.Module) or not hasattr(network, "sample_rate"):
             raise SceneviewsError(f"{type(self).__name__}.load must return a torch module that has a `sample_rate`")
         return network.requires_grad_(False).eval().to(resolve_device(self.device))

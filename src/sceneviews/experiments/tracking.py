@@ -115,7 +115,8 @@ class Tracking:
             given = [f"trainer.{key}" for key in self.training.trainer] or ["callbacks"]
             raise SceneviewsError(
                 f"{given[0]} would have no effect, since {type(models[0]).__name__} is not trained by Lightning; "
-                "leave it out, or choose a deep model such as model=mvldan or model=dmcca"
+                "leave it out, or choose a deep model such as model=mvldan or model=dmcca. A model of your own "
+                "says that it takes these settings with `uses_trainer = True`"
             )
         deep.check_one_precision(getattr(models[0], "precision", "auto"), self.training)
         with quiet_lightning():

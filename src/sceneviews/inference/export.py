@@ -34,6 +34,7 @@ TOLERANCE = 1e-3
 _NUDGE = np.float32(1 + 2**-22)
 """A gain that changes only the last bits of each sample."""
 _ROUNDING_FACTOR = 5
+_MOST_BY_ROUNDING = 0.05
 """Where that alone moves the model's results, no other runtime can repeat them to less than a few times as much."""
 _ONLY_FATAL_ERRORS = 4
 _TRACED_SECONDS = 2.5
@@ -190,7 +191,7 @@ def _verify(content: bytes, model: Predictor, rate: int | None) -> tuple[float, 
         nudged = [trial * _NUDGE for trial in trials]
         rounding = _differences(_model_results(model, nudged, rate), expected)
     for name, difference, own in zip(("probabilities", "distances"), differences, rounding, strict=True):
-        if not difference <= max(TOLERANCE, _ROUNDING_FACTOR * own):
+        if not difference <= max(TOLERANCE, min(_ROUNDING_FACTOR * own, _MOST_BY_ROUNDING)):
             raise SceneviewsError(
                 f"the exported model's {name} differ from the model's by {difference:.2g}, so it was not kept"
             )

@@ -8,7 +8,6 @@ class AutomaticModel(MultiViewModel):
     """Nothing for a single view. For several, MvLDAN with a trunk that all share and a strong ridge."""
 
     projects = False
-    uses_trainer = False
 
     def suited_to(self, views: int) -> MultiViewModel:
         if views < 2:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -15,6 +15,10 @@ from sceneviews.core.errors import SceneviewsError, refuse
 from sceneviews.core.hardware import resolve_device
 from sceneviews.core.linalg import as_tensor
 from sceneviews.core.precision import float32_precision
+from sceneviews.core.repeatable import end_training, seeded
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
 
 CHUNK_ROWS = 1_024
 """Rows are projected so many at a time, which bounds the memory."""
@@ -72,8 +76,8 @@ class MultiViewModel(Component):
     needs_labels: ClassVar[bool] = False
     projects: ClassVar[bool] = True
     """False if the views come out as they went in."""
-    uses_trainer: ClassVar[bool] = True
-    """False if the fit never runs Lightning, so that settings for the Trainer would have no effect."""
+    uses_trainer: ClassVar[bool] = False
+    """True if the fit runs the Trainer that `training` describes. Otherwise settings for a Trainer are refused."""
 
     def fit(
         self, views: Any, y: Any = None, validation: tuple[Any, Any] | None = None, training: Training | None = None
@@ -95,8 +99,22 @@ class MultiViewModel(Component):
         self.widths_ = [view.shape[1] for view in train.views]
         self.eigenvalues_ = torch.empty(0)
         self.history_: list[dict[str, float]] = []
-        self._fit(train, checked, training or Training())
+        with seeded(self.seed):
+            self._fit(train, checked, training or Training())
+        end_training(vars(self))
         return self
+
+    def trainer(self, training: Training, **defaults: Any) -> "Trainer":
+        """For a `_fit` that runs its own LightningModule: a Trainer with the run's settings, callbacks and logger.
+
+        `defaults` are arguments of the Trainer, which the user's `trainer.*` settings replace.
+        """
+        from sceneviews.models import trainers
+
+        if training.make_logger:
+            defaults["logger"] = training.make_logger()
+        callbacks = trainers.make_callbacks(training)
+        return trainers.make_trainer(training, resolve_device(self.device), callbacks, **defaults)
 
     def transform(self, views: Any) -> Any:
         """Every view's projection, (rows, components): as a list, or side by side if the views were."""
@@ -195,7 +213,6 @@ class NoModel(MultiViewModel):
     """The views as they are."""
 
     projects = False
-    uses_trainer = False
 
     def _fit(self, train: LabelledViews, validation: LabelledViews | None, training: Training) -> None:
         """There is nothing to learn."""

@@ -80,6 +80,8 @@ class DeepModel(MultiViewModel):
         "n_components",
     )
 
+    uses_trainer = True
+
     def __post_init__(self) -> None:
         if self.shared_layers > len(self.hidden):
             raise SceneviewsError(f"model.shared_layers can be at most {len(self.hidden)}, the number of hidden layers")

@@ -40,7 +40,6 @@ class MCCA(MultiViewModel):
 
     tunable: ClassVar[tuple[str, ...]] = ("shrinkage", "n_components")
     min_views = 2
-    uses_trainer = False
 
     def problems(self, classes: int) -> list[str]:
         if self.repair and classes > 1 and self.n_components and self.n_components >= classes:

@@ -94,6 +94,14 @@ def test_ready_embeddings_keep_the_baseline_unless_the_recipe_clearly_wins():
     assert train(None, *typed).metrics["reported"] == "default recipe"
 
 
+def test_a_silent_test_clip_is_named_and_not_scored(manifest):
+    def one_dead(rows):
+        rows[4]["filename"] = str(write_audio("dead.wav", np.zeros(RATE)).absolute())
+
+    outcome = train(edited(manifest, one_dead), "views=none", "model=none")
+    assert len(outcome.predictions) == 8 and "were not scored: " in outcome.out and "dead.wav" in outcome.out
+
+
 def test_a_named_system_is_kept_and_the_user_is_told_if_validation_prefers_the_baseline():
     outcome = train(make_embeddings(classes=8), "model=mcca", "model.n_components=1", "fusion=view")
     assert outcome.metrics["reported"].startswith("view ") and "Validation prefers the baseline" in outcome.out

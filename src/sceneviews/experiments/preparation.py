@@ -11,7 +11,7 @@ import torch
 
 from sceneviews.core import ranks
 from sceneviews.core.cache import Cache
-from sceneviews.core.errors import refuse
+from sceneviews.core.errors import SceneviewsError, listing, refuse
 from sceneviews.core.files import digest
 from sceneviews.core.records import LAYERS, MIXTURE, STEMS, Corpus, EmbeddingSet, Split
 from sceneviews.data import checks
@@ -21,6 +21,7 @@ from sceneviews.experiments.recipe import Recipe
 from sceneviews.extraction.class_names import embed_names
 from sceneviews.extraction.extractor import SILENT, UNCONVERGED
 from sceneviews.extraction.store import FeatureStore, Request
+from sceneviews.inference.scores import SILENCE
 from sceneviews.views.base import DataOffer, ViewScheme
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,11 @@ class Plan:
     def labels(self) -> torch.Tensor:
         numbers = {label: number for number, label in enumerate(self.corpus.classes())}
         return torch.tensor([numbers[clip.label] for clip in self.corpus.clips])
+
+    def silent_classes(self, split: Split) -> list[str]:
+        """Those of which half or more of the training clips are silent. A stray dead clip does not make a class so."""
+        labels, silent, classes = self.labels.numpy()[split.train], self.silent[split.train], self.corpus.classes()
+        return [classes[label] for label in np.unique(labels) if silent[labels == label].mean() >= 0.5]
 
     def key(self) -> str:
         """Like `fingerprint`, but known before extraction. A large file's time stands in for its unread parts."""
@@ -198,7 +204,26 @@ def extract(plan: Plan, training: bool = True) -> Plan:
     separates = STEMS[0] in plan.recipe.schemes[0].training_streams
     unconverged = int(np.count_nonzero(store.shares(entries, UNCONVERGED))) if separates else 0
     silent = store.shares(entries, SILENT) >= 1
-    return replace(plan, keys=keys, silent=silent, unconverged=unconverged, computed=computed)
+    plan = replace(plan, keys=keys, silent=silent, unconverged=unconverged, computed=computed)
+    return _without_dead_test_clips(plan) if training and silent.any() else plan
+
+
+def _without_dead_test_clips(plan: Plan) -> Plan:
+    """The saved model gives silence no class, so a classifier's lucky guess at it must not be scored."""
+    splits, left_out = [], []
+    for split in plan.splits:
+        allowed, clips = plan.silent_classes(split), plan.corpus.clips
+        silent = split.test[plan.silent[split.test]]
+        dead = [row for row in silent if clips[row].label not in allowed and clips[row].label.casefold() != SILENCE]
+        if len(dead) == len(split.test):
+            raise SceneviewsError(f"every test clip is silent: {listing(clips[row].id for row in dead)}")
+        splits.append(replace(split, test=split.test[~np.isin(split.test, dead)]))
+        left_out += [clips[row].id for row in dead]
+    if not left_out:
+        return plan
+    note = f"Silent test clips get no class from the saved model, and were not scored: {listing(left_out)}."
+    corpus = replace(plan.corpus, notes=[*plan.corpus.notes, note])
+    return replace(plan, corpus=corpus, splits=splits, final=splits[0] if len(splits) == 1 else plan.final)
 
 
 def load(plan: Plan) -> EmbeddingSet:

@@ -1,8 +1,6 @@
 """What a run saves of a fitted pipeline."""
 
-import numpy as np
 
-from sceneviews.core.cache import Cache
 from sceneviews.core.records import MIXTURE, Split
 from sceneviews.experiments.preparation import Plan
 from sceneviews.inference.saved_model import SavedModel
@@ -19,17 +17,8 @@ def saved_model(plan: Plan, split: Split, pipeline: Pipeline) -> SavedModel:
         return SavedModel(classes, pipeline, None, {}, trained_on)
     extractor = plan.recipe.extractor.clone(recorders=None)
     weights = {name: embedder.fingerprint for name, embedder in extractor.embedders.items()}
-    return SavedModel(classes, pipeline, extractor, weights, _training_clips(plan, split), _silent_classes(plan, split))
-
-
-def _silent_classes(plan: Plan, split: Split) -> list[str]:
-    """Those of which half or more of the training clips are silent. A stray dead clip does not make a class so."""
-    labels, silent = plan.labels.numpy()[split.train], plan.silent[split.train]
-    classes = plan.corpus.classes()
-    return [classes[label] for label in np.unique(labels) if silent[labels == label].mean() >= 0.5]
+    return SavedModel(classes, pipeline, extractor, weights, _training_clips(plan, split), plan.silent_classes(split))
 
 
 def _training_clips(plan: Plan, split: Split) -> TrainingClips:
-    cache, clips = Cache(plan.recipe.cache_dir), [plan.corpus.clips[row] for row in split.train]
-    keys = {path: cache.content_key(path) for path in {clip.path for clip in clips} if path is not None}
-    return TrainingClips.of((keys[clip.path], clip.stretch) for clip in clips if clip.path is not None)
+    return TrainingClips.of((plan.keys[row], plan.corpus.clips[row].stretch) for row in split.train)

@@ -1,8 +1,9 @@
 """A model and an embedder as a researcher first writes them, with dropout and unseeded weights."""
 
+import pytest
 import pytorch_lightning as lightning
 import torch
-from support import RATE, make_embeddings, read_rows, scene, train, train_refusal
+from support import RATE, make_embeddings, planted_views, read_rows, scene, train, train_refusal
 from torch import nn
 
 import sceneviews
@@ -56,6 +57,15 @@ def test_the_runs_trainer_reaches_it_and_its_results_repeat():
     assert model.saved.pipeline.projection.model.epochs_ == 3
     assert model.predict(rows)[0].probabilities == model.predict(rows)[1].probabilities
     assert any("own loss" in column for column in read_rows(first.folder / "logs/metrics.csv")[0])
+
+
+def test_a_module_can_be_tested_on_a_users_loader():
+    views, labels = planted_views(views=2)
+    batch = [torch.tensor(view).float() for view in views], torch.tensor(labels)
+    module = sceneviews.MvLDANModule(widths=[12, 12], classes=4)
+    trainer = lightning.Trainer(logger=False, accelerator="cpu", enable_progress_bar=False)
+    (found,) = trainer.test(module, torch.utils.data.DataLoader([batch], batch_size=None), verbose=False)
+    assert found["test_loss"] == pytest.approx(module.loss(module(batch[0]), batch[1]).item(), rel=1e-4)
 
 
 def test_trainer_settings_are_refused_unless_the_model_takes_them():

@@ -1,6 +1,5 @@
 """What a run saves of a fitted pipeline."""
 
-
 from sceneviews.core.records import MIXTURE, Split
 from sceneviews.experiments.preparation import Plan
 from sceneviews.inference.saved_model import SavedModel

@@ -147,6 +147,10 @@ class MultiViewModule(lightning.LightningModule):
         if not self.trainer.sanity_checking:
             self._validated = found
 
+    def test_step(self, batch: Sequence[Any], batch_idx: int) -> None:
+        views, labels, _ = Batch(*batch)
+        self.log("test_loss", self._loss_of(self(views), labels), batch_size=len(labels), sync_dist=True)
+
     def predict_step(self, batch: Sequence[Any], batch_idx: int) -> torch.Tensor:
         """The outputs for a batch `(views, labels)`."""
         outputs: torch.Tensor = self(Batch(*batch).views)

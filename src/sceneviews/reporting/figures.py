@@ -159,6 +159,7 @@ def heat_map(
     label_height = 0.075 * max(map(len, columns)) if slanted else 0
     height = 1 + cell * len(rows) + label_height
     with canvas(height, width=2 + cell * len(columns) + 0.08 * max(map(len, rows))) as (figure, (axes,)):
+        axes.set_facecolor("0.6")  # It shows through the cells that have no value.
         image = axes.imshow(values, cmap="Blues", aspect="auto", interpolation="nearest", clim=limits)
         every, size = 1 + (len(rows) - 1) // 100 * 3, 10 if cell > 0.25 else 8
         axes.set_yticks(range(len(rows))[::every], rows[::every], fontsize=size)

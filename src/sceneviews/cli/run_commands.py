@@ -34,6 +34,7 @@ def add_commands(commands: Commands) -> None:
     evaluate.add_argument("data", type=Path, metavar="DATA", help=_DATA_HELP)
     evaluate.add_argument("settings", nargs="*", metavar="dataset.KEY=VALUE", help="how to read DATA")
     evaluate.add_argument("--out", type=Path, metavar="DIR", help="a new folder; by default, one under outputs/")
+    evaluate.add_argument("--segment", type=float, metavar="SECONDS", help="cut the data into clips of this length")
     evaluate.add_argument("--skip-bad", action="store_true", help="go on without the clips that cannot be read")
 
     compare = commands.add(
@@ -92,7 +93,8 @@ def _evaluate(options: argparse.Namespace) -> None:
 
     if others := sorted(key for key in _keys(options.settings) if not key.startswith("dataset.")):
         raise SceneviewsError(f"{others[0]} is not of the form dataset.KEY=VALUE; the saved model fixes all the rest")
-    dataset = _compose_for(options.data, options.settings)["dataset"]
+    cutting = [] if options.segment is None else [f"dataset.segment={options.segment}"]
+    dataset = _compose_for(options.data, [*options.settings, *cutting])["dataset"]
     if options.out:
         check_new_folder(options.out)
     evaluation = evaluate(load_model(options), options.run, dataset, options.skip_bad)

@@ -38,7 +38,7 @@ class Pipeline(Component):
 
     @property
     def is_adapted(self) -> bool:
-        return bool(self.projection.scaling.site_)
+        return self.adaptation > 0
 
     @property
     def adaptation(self) -> float:

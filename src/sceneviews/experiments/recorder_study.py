@@ -66,7 +66,11 @@ def recorder_study(config: Config, microphones: Path | None) -> str:
             "accuracy": {name: own for name, (own, _) in means.items()},
             "baseline_accuracy": {name: plain for name, (_, plain) in means.items()},
         }
-        summary = "Both were trained without these changes."
+        tested = sum(len(split.test) for split in plan.splits)
+        summary = (
+            "The system and its baseline were trained without these changes. "
+            f"Each row scores the same {tested:,} test clips, so one clip is {100 / tested:.2g} points."
+        )
         return publish(folder, config, f"Other recorders: {plan.corpus.name}", summary, section, metrics)
 
 

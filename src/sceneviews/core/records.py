@@ -99,7 +99,11 @@ class Corpus:
 
 @dataclass(frozen=True)
 class EmbeddingSet:
-    """Embeddings (clips, dim) by stream. New clips have neither labels nor groups."""
+    """Embeddings (clips, dim) by stream. New clips have neither labels nor groups.
+
+    The streams are `mixture`, which is the ordinary embedding, `foreground`, `background`, `layers` and `recorder 1`
+    onwards. A view scheme gets those that it asks for.
+    """
 
     streams: dict[str, torch.Tensor]
     labels: torch.Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))

@@ -73,6 +73,7 @@ class ViewScheme(Component):
         return []
 
     def names(self, offer: DataOffer) -> list[str]:
+        """A name for each view that `transform` gives, in the same order."""
         return [MIXTURE]
 
     def to_separate(self, labels: np.ndarray) -> np.ndarray:
@@ -87,6 +88,7 @@ class ViewScheme(Component):
         return chosen
 
     def fit(self, train: EmbeddingSet) -> Self:
+        """A scheme that learns something keeps it in attributes that end in `_`, and then calls this."""
         self.names_ = self.names(DataOffer(train.groups, True, list(train.widths), lambda: train.layers))
         return self
 
@@ -95,7 +97,7 @@ class ViewScheme(Component):
         return train.only(self.streams), None
 
     def transform(self, data: EmbeddingSet) -> list[torch.Tensor]:
-        """The views of any clips. It reads neither labels nor groups."""
+        """The views of any clips, (clips, dim) each. It reads neither labels nor groups."""
         return [data.streams[name] for name in self.streams]
 
     def original(self, data: EmbeddingSet) -> torch.Tensor:

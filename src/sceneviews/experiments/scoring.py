@@ -14,6 +14,7 @@ from sceneviews.experiments.recipe import Recipe
 from sceneviews.experiments.selection import TrainedSystem, TrainingFor, train
 from sceneviews.experiments.trials import Trial
 from sceneviews.pipeline.chain import Pipeline
+from sceneviews.pipeline.fusion import Fusion
 
 log = logging.getLogger(__name__)
 DEFAULT_RECIPE = "default recipe"
@@ -52,12 +53,12 @@ def evaluate(recipe: Recipe, data: EmbeddingSet, split: Split, training: Trainin
         baseline = _Baseline(system.pipeline, system.chosen, system.trial)
     test = data.only((MIXTURE, *recipe.schemes[0].streams)).take(split.test)
 
-    def probabilities_of(pipeline: Pipeline) -> np.ndarray:
-        return pipeline.score(test, recipe.adapt, recipe.usual_mix)[0]
+    def probabilities_of(pipeline: Pipeline, fusion: Fusion | None = None) -> np.ndarray:
+        return pipeline.score(test, recipe.adapt, recipe.usual_mix, fusion)[0]
 
     predicted = {BASELINE: probabilities_of(baseline.pipeline).argmax(1)}
     for name, fusion in system.pipeline.every_fusion().items():
-        predicted[name] = probabilities_of(system.fused(fusion)).argmax(1)
+        predicted[name] = probabilities_of(system.pipeline, system.fused(fusion).fusion).argmax(1)
     if system.pipeline.names is not None and system.pipeline.names.named_.all():
         predicted[NAMES_ALONE] = (test.streams[LAYERS] @ system.pipeline.names.texts_.T).argmax(1).numpy()
 

@@ -16,7 +16,7 @@ from sceneviews.experiments.recipe import TUNED, Recipe
 from sceneviews.experiments.trials import Trial
 from sceneviews.models.base import MultiViewModel, Training
 from sceneviews.pipeline.chain import Pipeline, sharpen
-from sceneviews.pipeline.class_mix import UsualMix, class_shares
+from sceneviews.pipeline.class_mix import UsualMix, class_shares, trust_in_labels
 from sceneviews.pipeline.fusion import Fusion
 from sceneviews.pipeline.names import NameEvidence
 from sceneviews.pipeline.novelty import Novelty
@@ -109,9 +109,11 @@ def _fit(
 ) -> Workbench:
     names = NameEvidence().fit(data.only(scheme.streams).take(rows)) if scheme.reads_names else None
     shares = class_shares(data.labels[rows], int(data.labels[rows].max()) + 1)
+    sites = data.only(()).take(rows).sites(recipe.adapt) if recipe.adapt else []
+    sites_alike = bool(sites) and all(trust_in_labels(data.labels[rows][site], shares) > 0.5 for site in sites)
     projection, projected = fit_projection(recipe.scaling, scheme, model, data.take(rows), held, recipe.adapt, training)
     novelty = Novelty("euclidean" if model.projects else "cosine").fit(projected)
-    return Workbench(projection, projected, novelty, names, UsualMix(shares))
+    return Workbench(projection, projected, novelty, names, UsualMix(shares, expected=sites_alike))
 
 
 def _validate(recipe: Recipe, data: EmbeddingSet, split: Split, training: TrainingFor) -> dict[Candidate, Trial]:

@@ -62,14 +62,18 @@ class Pipeline(Component):
         return sharpen(probabilities, self.sharpness * self.novelty.familiarity(distances)[:, None]), distances
 
     def score(
-        self, data: EmbeddingSet, adapt: str | None = None, usual_mix: bool = False
+        self, data: EmbeddingSet, adapt: str | None = None, usual_mix: bool = False, fusion: Fusion | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Like `forward`. With `adapt`, the name of a group, each of its sites is first adapted to, without labels."""
+        """Like `forward`. With `adapt`, the name of a group, each of its sites is first adapted to, without labels.
+
+        Another fitted `fusion` may then decide in place of this system's own.
+        """
         if adapt is None:
-            probabilities, distances = self.forward(data.only(self.projection.scheme.streams).streams)
+            system = self if fusion is None else self.clone(fusion=fusion)
+            probabilities, distances = system.forward(data.only(self.projection.scheme.streams).streams)
             return probabilities.numpy(), distances.numpy()
         sites = data.sites(adapt)
-        parts = [self.adapted(site, usual_mix).score(site) for site in map(data.take, sites)]
+        parts = [self.adapted(site, usual_mix).score(site, fusion=fusion) for site in map(data.take, sites)]
         order = np.concatenate(sites).argsort()
         return np.concatenate([part[0] for part in parts])[order], np.concatenate([part[1] for part in parts])[order]
 

@@ -10,9 +10,11 @@ from sceneviews.core.component import Component
 # Each pair gives the value at which a site is fully trusted, and the one at which it is not trusted at all.
 _GAP = (0.08, 0.16)
 _GAP_AFTER_MATCHING = (0.06, 0.12)
+_GAP_IF_EXPECTED = (0.2, 0.26)
 _LABELLED_GAP = (0.15, 0.3)
 _INFORMATION = (0.9, 0.8)
 _DISTANCE_RATIO = (0.88, 0.98)
+_DISTANCE_RATIO_IF_EXPECTED = (0.95, 1.05)
 _CLEAR_CLASSES = 0.8
 """The share of all the information about the class that a model is held to, if its own is not known."""
 
@@ -32,10 +34,13 @@ class UsualMix(Component):
     """What a model gives for clips with the training set's mix of classes.
 
     `shares` is each class's share, and `information` how much the probabilities differ among validation clips.
+    `expected` says that the model was trained on adapted sites, which all had the usual mix. It then loses by holding
+    back, and a new site probably has that mix too, so less evidence is asked for.
     """
 
     shares: InstanceOf[torch.Tensor]
     information: float | None = None
+    expected: bool = False
 
     def measured(self, probabilities: torch.Tensor) -> Self:
         return self.clone(information=_information(probabilities))
@@ -53,10 +58,10 @@ class UsualMix(Component):
         """
         usual = self.information or _CLEAR_CLASSES * float(torch.special.entr(self.shares).sum())
         clarity = _ramp(_information(probabilities) / usual, *_INFORMATION)
-        nearness = _ramp(distance_ratio, *_DISTANCE_RATIO)
+        nearness = _ramp(distance_ratio, *(_DISTANCE_RATIO_IF_EXPECTED if self.expected else _DISTANCE_RATIO))
         # Matching itself evens the labels out, so no allowance is made for sampling.
         gap = float((class_shares(probabilities.argmax(1), len(self.shares)) - self.shares).norm())
-        return min(clarity, nearness, _ramp(gap, *_GAP_AFTER_MATCHING))
+        return min(clarity, nearness, _ramp(gap, *(_GAP_IF_EXPECTED if self.expected else _GAP_AFTER_MATCHING)))
 
 
 def _information(probabilities: torch.Tensor) -> float:

@@ -58,7 +58,7 @@ def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], devi
         yield from team.map(function, items, threads=1, nested=True)
     else:
         threads = workers // count
-        with _torch_threads(1), threadpool_limits(threads, "blas"), closing(_Team(workers)) as team:
+        with torch_threads(1), threadpool_limits(threads, "blas"), closing(_Team(workers)) as team:
             yield from team.map(function, items, threads, nested=False)
 
 
@@ -66,7 +66,7 @@ _MEMBER = threading.local()
 
 
 @contextmanager
-def _torch_threads(count: int) -> Iterator[None]:
+def torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -99,7 +99,7 @@ class _Task(Generic[Result]):
             after.claimed.wait()
         if call := self.claim():
             try:
-                with _torch_threads(self._threads), torch.set_grad_enabled(self._gradients):
+                with torch_threads(self._threads), torch.set_grad_enabled(self._gradients):
                     result = call()
                 self.outcome.set_result(result)
             except BaseException as error:

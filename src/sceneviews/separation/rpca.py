@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from sceneviews.core.cores import map_on_cores
+from sceneviews.core.cores import map_on_cores, torch_threads
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.core.linalg import as_tensor, product
 from sceneviews.core.precision import float32_precision
@@ -68,7 +68,11 @@ def rpca(
 
     @float32_precision()
     def solve(batch: torch.Tensor) -> Decomposition:
-        return _solve_safely(batch, thresholding.Tracking() if solver == "tracking" else _SOLVERS[solver], problem)
+        if solver != "tracking":
+            return _solve_safely(batch, _SOLVERS[solver], problem)
+        # It switches between torch and NumPy many times, and the idle threads of each would hold up the other's.
+        with torch_threads(1):
+            return _solve_safely(batch, thresholding.Tracking(), problem)
 
     one_by_one = stack.is_cpu or solver == "tracking"
     parts = map_on_cores(solve, stack.split(1 if one_by_one else len(stack)), stack.device)

@@ -11,6 +11,7 @@ import numpy as np
 from support import PROJECT, RATE, cli, read_rows, scene, write_audio
 
 PITCHES = {"traffic": 300, "birds": 2100, "stream": 900}
+from sceneviews.cli.main import parser
 
 
 def blocks(page, language):
@@ -23,6 +24,8 @@ def run_commands(page):
         if program == "mv":
             for name in words[:-1]:
                 shutil.move(name, words[-1])
+        elif words[0] == "zero-shot":  # It would download CLAP. test_class_names.py runs it with a stand-in.
+            assert parser().parse_args(words).names
         else:
             outcome = cli(*words)
             assert program == "sceneviews" and outcome.status == 0, outcome.err

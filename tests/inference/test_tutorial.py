@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 from support import PROJECT, RATE, cli, read_rows, scene, write_audio
 
-PITCHES = {"traffic": 300, "birds": 2100, "stream": 900}
 from sceneviews.cli.main import parser
+
+PITCHES = {"traffic": 300, "birds": 2100, "stream": 900}
 
 
 def blocks(page, language):

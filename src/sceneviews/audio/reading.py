@@ -71,6 +71,20 @@ def read_blocks(path: Path, channel: int | None = None) -> Generator[torch.Tenso
             raise AudioError(_NO_SAMPLES)
 
 
+def stretches_or_errors(
+    path: Path, stretches: Sequence[Stretch], channel: int | None = None
+) -> Iterator[tuple[torch.Tensor, int] | AudioError]:
+    """Like `read_stretches`, with the sample rate. An error is given for its own stretch and for each later one."""
+    done = 0
+    try:
+        rate = probe(path, channel)
+        for samples in read_stretches(path, stretches, channel):
+            done += 1
+            yield samples, rate
+    except AudioError as error:
+        yield from [error] * (len(stretches) - done)
+
+
 def read_stretches(path: Path, stretches: Sequence[Stretch], channel: int | None = None) -> Iterator[torch.Tensor]:
     """The samples of each stretch, from one pass over the file. Stretches are sorted by start, and may overlap.
 

@@ -203,14 +203,6 @@ def _sources(
     for number, request in requests.items():
         if request.stretch is None:
             yield number, path
-    if not stretches:
-        return
-    done = 0
-    try:
-        for samples in reading.read_stretches(path, [stretch for stretch, _ in stretches], channel):
-            number = stretches[done][1]
-            done += 1
-            yield number, (samples, requests[number].rate)
-    except AudioError as error:
-        for _, number in stretches[done:]:
-            yield number, error
+    if stretches:
+        sounds = reading.stretches_or_errors(path, [stretch for stretch, _ in stretches], channel)
+        yield from zip([number for _, number in stretches], sounds, strict=True)

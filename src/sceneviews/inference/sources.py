@@ -99,15 +99,8 @@ def clip_sounds(clips: Sequence[Clip], channel: int | None) -> Iterator[tuple[Pl
             stretches_by_file[clip.path].append(Place(number, clip.id, *clip.stretch))
     for path, places in stretches_by_file.items():
         places.sort(key=lambda place: place.start or 0)
-        done = 0
-        try:
-            rate = reading.probe(path, channel)
-            stretches = [stretch for place in places if (stretch := clips[place.source].stretch)]
-            for samples in reading.read_stretches(path, stretches, channel):
-                yield places[done], (samples, rate)
-                done += 1
-        except AudioError as error:
-            yield from ((place, error) for place in places[done:])
+        stretches = [stretch for place in places if (stretch := clips[place.source].stretch)]
+        yield from zip(places, reading.stretches_or_errors(path, stretches, channel), strict=True)
 
 
 def vectors(inputs: Any, width: int) -> tuple[list[Place], torch.Tensor]:

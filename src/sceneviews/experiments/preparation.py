@@ -21,7 +21,7 @@ from sceneviews.experiments.recipe import Recipe
 from sceneviews.extraction.class_names import embed_names
 from sceneviews.extraction.extractor import SILENT, UNCONVERGED
 from sceneviews.extraction.store import FeatureStore, Request
-from sceneviews.inference.scores import SILENCE
+from sceneviews.inference.rejection import may_be_silent
 from sceneviews.views.base import DataOffer, ViewScheme
 
 log = logging.getLogger(__name__)
@@ -214,7 +214,7 @@ def _without_dead_test_clips(plan: Plan) -> Plan:
     for split in plan.splits:
         allowed, clips = plan.silent_classes(split), plan.corpus.clips
         silent = split.test[plan.silent[split.test]]
-        dead = [row for row in silent if clips[row].label not in allowed and clips[row].label.casefold() != SILENCE]
+        dead = [row for row in silent if not may_be_silent(clips[row].label, allowed)]
         if len(dead) == len(split.test):
             raise SceneviewsError(f"every test clip is silent: {listing(clips[row].id for row in dead)}")
         splits.append(replace(split, test=split.test[~np.isin(split.test, dead)]))

@@ -17,7 +17,7 @@ from sceneviews.evaluation.similarity import si_snr
 from sceneviews.experiments import preparation, run_folder
 from sceneviews.experiments.recipe import Config, Recipe
 from sceneviews.experiments.selection import train
-from sceneviews.inference.rejection import DEFAULT_SHARE
+from sceneviews.pipeline.novelty import DEFAULT_SHARE
 from sceneviews.reporting import figures
 from sceneviews.reporting.page import Page, Section, percent, plain_table
 

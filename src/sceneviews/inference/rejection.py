@@ -6,8 +6,8 @@ import torch
 from sceneviews.core.errors import SceneviewsError
 from sceneviews.inference.saved_model import SavedModel
 from sceneviews.inference.scores import SILENCE, UNKNOWN
+from sceneviews.pipeline.novelty import DEFAULT_SHARE
 
-DEFAULT_SHARE = 0.95
 _TINY = 1e-30
 
 
@@ -37,6 +37,11 @@ def threshold(model: SavedModel, unknown: bool | float | str | None) -> float:
     return model.pipeline.threshold(as_share(unknown))
 
 
+def may_be_silent(name: str, silent_classes: list[str]) -> bool:
+    """Whether a silent clip may get this class."""
+    return name in silent_classes or name.casefold() == SILENCE
+
+
 def classify(
     model: SavedModel, streams: dict[str, torch.Tensor], silent: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -47,7 +52,7 @@ def classify(
     exported models share.
     """
     probabilities, distances = (values.double() for values in model.pipeline.forward(streams))
-    allowed = [name in model.silent_classes or name.casefold() == SILENCE for name in model.classes]
+    allowed = [may_be_silent(name, model.silent_classes) for name in model.classes]
     if not any(allowed):
         return torch.where(silent[:, None], 0, probabilities), torch.where(silent, torch.nan, distances), silent
     kept = (probabilities + _TINY) * torch.tensor(allowed, dtype=torch.float64)

@@ -9,11 +9,12 @@ from torch.nn import functional
 
 from sceneviews.core.component import Component
 from sceneviews.core.errors import SceneviewsError
-from sceneviews.core.linalg import class_means, total_variance
+from sceneviews.core.linalg import class_means, squared_distances, total_variance
 from sceneviews.pipeline.projection import Projected
 
 _SHARES = np.arange(1, 1001) / 1000
-_FAMILIAR_SHARE = 0.95
+DEFAULT_SHARE = 0.95
+"""The share of familiar clips that count as near to a class, unless the user gives another."""
 _FEWEST_FOR_DAMPING = 10
 
 
@@ -39,7 +40,7 @@ class Novelty(Component):
         # A new clip falls under the k-th of n sorted distances with the chance k / (n + 1).
         ranks = np.ceil(_SHARES * (len(familiar) + 1) - 1e-9).astype(int).clip(max=len(familiar))
         result.thresholds_ = torch.from_numpy(np.stack([_SHARES, np.sort(familiar)[ranks - 1]]))
-        edge, middle = result.threshold(_FAMILIAR_SHARE), result.threshold(0.5)
+        edge, middle = result.threshold(DEFAULT_SHARE), result.threshold(0.5)
         if len(familiar) >= _FEWEST_FOR_DAMPING and edge > middle:
             result.damping_ = edge, edge - middle
         return result
@@ -48,8 +49,7 @@ class Novelty(Component):
         rows, centres = self._rows(clips).double(), self.centres_.double()
         if self.metric == "cosine":
             return 1 - (rows @ functional.normalize(centres).T).amax(1)
-        squares = rows.square().sum(1, keepdim=True) - 2 * rows @ centres.T + centres.square().sum(1)
-        return squares.amin(1).clamp_min(0).sqrt() / self.radius_
+        return squared_distances(rows, centres).amin(1).sqrt() / self.radius_
 
     def threshold(self, share: float) -> float:
         """The distance that this share of the familiar clips stays under."""
